@@ -1,0 +1,1 @@
+//! Powerlift's instruction selector.

@@ -1,0 +1,1 @@
+//! Powerlift's register allocator and its checker.
