@@ -69,7 +69,11 @@ impl Compiler {
     ) -> Result<&CompiledFunction, CompileError> {
         Err(CompileError::Refused {
             inst: None,
-            message: format!("no rules yet for {} ({:?})", self.isa.triple(), self.options),
+            message: format!(
+                "no rules yet for {} ({:?})",
+                self.isa.triple(),
+                self.options
+            ),
         })
     }
 }

@@ -1,8 +1,13 @@
 //! A fast code generator for Cranelift IR, for POWER and AArch64.
 
 mod compiler;
+mod diagnostics;
+pub mod isa;
+pub mod link;
+pub mod native;
 
 pub use compiler::{CompileError, Compiler, Options, Scope};
+pub use diagnostics::location_at;
 pub use powerlift_asm::{
     CallSite, CompiledFunction, EntryPoint, Handler, Listing, Relocation, RelocationKind,
     SourcePosition, StackMapEntry, TrapSite,

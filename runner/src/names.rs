@@ -1,0 +1,70 @@
+//! The symbols that names in CLIF text stand for: `%name` is `name`, and `u0:17` is `u0:17`.
+
+use cranelift_codegen::ir::{
+    ExternalName, Function, GlobalValueData, Signature, UserExternalName, UserFuncName,
+    function::FunctionParameters,
+};
+
+/// How a function refers to a symbol.
+#[derive(Clone, Copy, Debug)]
+pub enum Reference<'a> {
+    /// By `fn0 = name(...)`.
+    Function(&'a Signature),
+    /// By `gv0 = symbol name`.
+    Symbol {
+        /// Whether it is thread-local.
+        tls: bool,
+    },
+}
+
+/// The symbol that `function` defines.
+pub fn defined_name(function: &Function) -> String {
+    match &function.name {
+        UserFuncName::User(name) => name.to_string(),
+        UserFuncName::Testcase(name) => String::from_utf8_lossy(name.raw()).into_owned(),
+    }
+}
+
+/// The symbols that `function` declares, apart from library calls.
+pub fn references(function: &Function) -> impl Iterator<Item = (String, Reference<'_>)> {
+    let dfg = &function.dfg;
+    let callees = dfg.ext_funcs.values().map(|callee| {
+        let signature = &dfg.signatures[callee.signature];
+        (&callee.name, Reference::Function(signature))
+    });
+    let symbols = function.global_values.values().filter_map(|v| match v {
+        GlobalValueData::Symbol { name, tls, .. } => Some((name, Reference::Symbol { tls: *tls })),
+        _ => None,
+    });
+    callees
+        .chain(symbols)
+        .filter_map(|(name, reference)| Some((symbol(name, &function.params)?, reference)))
+}
+
+/// Replaces each of the [`references`] with the number that `bind` gives its symbol.
+pub fn bind_names(function: &mut Function, mut bind: impl FnMut(&str) -> UserExternalName) {
+    // The old numbers stay behind, unused.
+    let params = &mut function.params;
+    let stencil = &mut function.stencil;
+    let callees = stencil.dfg.ext_funcs.values_mut().map(|f| &mut f.name);
+    let symbols = stencil.global_values.values_mut().filter_map(|v| match v {
+        GlobalValueData::Symbol { name, .. } => Some(name),
+        _ => None,
+    });
+    for name in callees.chain(symbols) {
+        if let Some(symbol) = symbol(name, params) {
+            *name = ExternalName::User(params.ensure_user_func_name(bind(&symbol)));
+        }
+    }
+}
+
+fn symbol(name: &ExternalName, params: &FunctionParameters) -> Option<String> {
+    match name {
+        ExternalName::User(name) => Some(match params.user_named_funcs().get(*name) {
+            Some(numbered) => numbered.to_string(),
+            None => name.to_string(),
+        }),
+        ExternalName::TestCase(name) => Some(String::from_utf8_lossy(name.raw()).into_owned()),
+        ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => None,
+    }
+}

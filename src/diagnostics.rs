@@ -1,0 +1,36 @@
+//! Finds the source of an error or of an instruction.
+
+use crate::{CompileError, SourcePosition};
+use cranelift_codegen::CodegenError;
+use cranelift_codegen::ir::{Function, SourceLoc, entities::AnyEntity};
+
+impl CompileError {
+    /// The source location of the instruction at fault in `function`, or the default one.
+    pub fn location(&self, function: &Function) -> SourceLoc {
+        let inst = match self {
+            Self::Refused { inst, .. } => *inst,
+            Self::Cranelift(CodegenError::Verifier(errors)) => {
+                errors.0.iter().find_map(|error| match error.location {
+                    AnyEntity::Inst(inst) => Some(inst),
+                    _ => None,
+                })
+            }
+            Self::Cranelift(_) => None,
+        };
+        inst.map(|inst| function.srcloc(inst)).unwrap_or_default()
+    }
+
+    /// The cause, with the verifier's findings, which Cranelift's own message leaves out.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Cranelift(CodegenError::Verifier(errors)) => errors.to_string().trim().to_owned(),
+            other => other.to_string(),
+        }
+    }
+}
+
+/// The source location of the code at `offset`, or the default one.
+pub fn location_at(positions: &[SourcePosition], offset: u32) -> SourceLoc {
+    let started = &positions[..positions.partition_point(|position| position.offset <= offset)];
+    started.last().map(|last| last.location).unwrap_or_default()
+}
