@@ -4,6 +4,18 @@ use crate::{CompileError, SourcePosition};
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::{Function, SourceLoc, entities::AnyEntity};
 
+/// Why a module refused a function. It comes inside `ModuleError::Backend`.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("in `{function}`: {message}")]
+pub struct FunctionError {
+    /// The function's name.
+    pub function: String,
+    /// The source location of the instruction at fault, or the default one.
+    pub location: SourceLoc,
+    /// The cause.
+    pub message: String,
+}
+
 impl CompileError {
     /// The source location of the instruction at fault in `function`, or the default one.
     pub fn location(&self, function: &Function) -> SourceLoc {

@@ -4,10 +4,14 @@ mod compiler;
 mod diagnostics;
 pub mod isa;
 pub mod link;
+mod module;
 pub mod native;
+pub mod object;
+mod unwind;
 
 pub use compiler::{CompileError, Compiler, Options, Scope};
-pub use diagnostics::location_at;
+pub use diagnostics::{FunctionError, location_at};
+pub use module::Backend;
 pub use powerlift_asm::{
     CallSite, CompiledFunction, EntryPoint, Handler, Listing, Relocation, RelocationKind,
     SourcePosition, StackMapEntry, TrapSite,

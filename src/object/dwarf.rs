@@ -1,0 +1,69 @@
+//! Moves a section that gimli wrote into the object.
+
+use cranelift_object::object::write::{Object, Relocation, SectionId, SymbolId};
+use cranelift_object::object::{RelocationEncoding, RelocationFlags, RelocationKind};
+use gimli::LittleEndian;
+use gimli::write::{EndianVec, RelocateWriter, RelocationTarget};
+
+#[derive(Clone)]
+pub(super) struct DwarfSection {
+    bytes: EndianVec<LittleEndian>,
+    relocations: Vec<gimli::write::Relocation>,
+}
+
+impl DwarfSection {
+    pub(super) fn new() -> Self {
+        Self {
+            bytes: EndianVec::new(LittleEndian),
+            relocations: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.bytes.slice().is_empty()
+    }
+
+    /// Makes it the contents of `section`.
+    pub(super) fn move_to(
+        &mut self,
+        object: &mut Object<'_>,
+        section: SectionId,
+        alignment: u64,
+        symbol_of: impl Fn(RelocationTarget) -> SymbolId,
+    ) {
+        object.set_section_data(section, self.bytes.take(), alignment);
+        for relocation in &self.relocations {
+            let kind = match relocation.eh_pe.map(|encoding| encoding.application()) {
+                Some(gimli::DW_EH_PE_pcrel) => RelocationKind::Relative,
+                _ => RelocationKind::Absolute,
+            };
+            let relocation = Relocation {
+                offset: relocation.offset as u64,
+                symbol: symbol_of(relocation.target),
+                addend: relocation.addend,
+                flags: RelocationFlags::Generic {
+                    kind,
+                    encoding: RelocationEncoding::Generic,
+                    size: relocation.size * 8,
+                },
+            };
+            (object.add_relocation(section, relocation)).expect("both targets relocate words");
+        }
+    }
+}
+
+impl RelocateWriter for DwarfSection {
+    type Writer = EndianVec<LittleEndian>;
+
+    fn writer(&self) -> &Self::Writer {
+        &self.bytes
+    }
+
+    fn writer_mut(&mut self) -> &mut Self::Writer {
+        &mut self.bytes
+    }
+
+    fn relocate(&mut self, relocation: gimli::write::Relocation) {
+        self.relocations.push(relocation);
+    }
+}
