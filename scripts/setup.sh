@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# Installs what the other scripts lack, and says so first. They source it from the top folder.
+
+# need PACKAGE:PROOF... installs each Debian package whose proof, a command or a path, is missing.
+need() {
+    local missing=() entry sudo=()
+    for entry in "$@"; do
+        command -v "${entry#*:}" >/dev/null || [ -e "${entry#*:}" ] || missing+=("${entry%%:*}")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing with apt-get: ${missing[*]}" >&2
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_gcc PREFIX DEBIAN_ARCH installs a C compiler and library for one target.
+need_gcc() {
+    if [ "$(dpkg --print-architecture)" = "$2" ]; then
+        need "g++:$1-g++"
+    else
+        need "g++-$1:$1-g++" "libc6-dev-$2-cross:/usr/$1/include/stdio.h"
+    fi
+}
+
+# cross_cargo TRIPLE COMMAND... runs Cargo for a target, with its programs under QEMU.
+cross_cargo() {
+    local triple=$1 command=$2 prefix=${1/-unknown/} qemu=qemu-${1%%-*} flags=
+    shift 2
+    if [ ! -d "$(rustc --print target-libdir --target "$triple")" ]; then
+        local sysroot
+        sysroot=$PWD/target/cross/$(rustc --version | cut -d' ' -f2)
+        if [ ! -d "$sysroot/lib/rustlib/$triple" ]; then
+            echo "Installing Rust's standard library for $triple" >&2
+            rustup target add "$triple" || build_standard_library "$triple" "$sysroot"
+        fi
+        [ ! -d "$sysroot/lib/rustlib/$triple" ] || flags="\"--sysroot\", \"$sysroot\""
+    fi
+    cargo "$command" --target "$triple" \
+        --config "target.$triple.linker = \"$prefix-gcc\"" \
+        --config "target.$triple.runner = \"${qemu/powerpc/ppc} -L /usr/$prefix\"" \
+        --config "target.$triple.rustflags = [$flags]" "$@"
+}
+
+# For machines on which rustup cannot download: builds the library from conda-forge's copy of its source.
+build_standard_library() {
+    local triple=$1 sysroot=$2
+    echo "rustup has no $triple here, so building the library in $sysroot" >&2
+    [ -d "$sysroot/source" ] ||
+        micromamba create -q -y -p "$sysroot/source" -c conda-forge --no-deps "rust-src=${sysroot##*/}"
+    RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Zforce-unstable-if-unmarked -Cembed-bitcode=yes" \
+        cargo build --quiet --locked --release --target "$triple" --target-dir "$sysroot/build" \
+        --features backtrace,panic-unwind \
+        --manifest-path "$sysroot/source/lib/rustlib/src/rust/library/sysroot/Cargo.toml"
+    mkdir -p "$sysroot/lib/rustlib/$triple/lib"
+    cp "$sysroot/build/$triple"/release/deps/*.{rlib,rmeta} "$sysroot/lib/rustlib/$triple/lib"
+}
