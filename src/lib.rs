@@ -11,7 +11,7 @@ mod unwind;
 
 pub use compiler::{CompileError, Compiler, Options, Scope};
 pub use diagnostics::{FunctionError, location_at};
-pub use module::Backend;
+pub use module::{Backend, is_bare_integer};
 pub use powerlift_asm::{
     CallSite, CompiledFunction, EntryPoint, Handler, Listing, Relocation, RelocationKind,
     SourcePosition, StackMapEntry, TrapSite,

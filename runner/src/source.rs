@@ -45,14 +45,19 @@ impl FromStr for Setting {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (name, value) = text.split_once('=').unwrap_or((text, "true"));
-        Ok(Self {
-            name: name.to_owned(),
-            value: value.to_owned(),
-        })
+        Ok(Self::new(name, value))
     }
 }
 
 impl Setting {
+    /// The setting `name=value`.
+    pub fn new(name: &str, value: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            value: value.to_owned(),
+        }
+    }
+
     /// Gives the setting its value in `settings`.
     pub fn apply(&self, settings: &mut dyn Configurable) -> Result<(), SetError> {
         settings.set(&self.name, &self.value)
@@ -77,6 +82,11 @@ pub struct Source {
 impl Source {
     /// Reads UTF-8 text, with or without a byte-order mark and carriage returns.
     pub fn parse(bytes: &[u8]) -> Result<Self, SourceError> {
+        Self::parse_with(bytes, &[])
+    }
+
+    /// As [`parse`](Self::parse), but verifies with `overrides` on top of the file's settings.
+    pub fn parse_with(bytes: &[u8], overrides: &[Setting]) -> Result<Self, SourceError> {
         let text = decode(bytes)?;
         let mut source = Self {
             functions: Vec::new(),
@@ -96,7 +106,7 @@ impl Source {
             return Err(SourceError::new(1, "the file holds no function"));
         }
 
-        let flags = source.flags(None);
+        let flags = (source.flags_with(overrides)).map_err(|error| SourceError::new(1, error))?;
         let line_starts: Vec<_> = body.lines().map(|line| line.as_ptr()).collect();
         let mut first_lines = HashMap::new();
         for (index, (mut function, details)) in file.functions.into_iter().enumerate() {
@@ -120,15 +130,16 @@ impl Source {
 
     /// The file's settings, with `opt_level` in place of its own.
     pub fn flags(&self, opt_level: Option<OptLevel>) -> Flags {
+        let level = opt_level.map(|level| Setting::new("opt_level", &level.to_string()));
+        (self.flags_with(level.as_slice())).expect("the file's settings are checked when parsed")
+    }
+
+    fn flags_with(&self, overrides: &[Setting]) -> Result<Flags, SetError> {
         let mut builder = settings::builder();
-        for (_, setting) in &self.settings {
-            setting.apply(&mut builder).expect("checked when parsed");
+        for setting in (self.settings.iter().map(|(_, setting)| setting)).chain(overrides) {
+            setting.apply(&mut builder)?;
         }
-        if let Some(level) = opt_level {
-            let level = level.to_string();
-            builder.set("opt_level", &level).expect("a valid level");
-        }
-        Flags::new(builder)
+        Ok(Flags::new(builder))
     }
 
     /// Collects the settings, and returns the text with the header's lines left blank.

@@ -10,6 +10,7 @@ mod symbols;
 pub use backend::Backend;
 pub(crate) use backend::{Dispatch, forward_module};
 pub(crate) use definitions::Data;
+pub use symbols::is_bare_integer;
 pub(crate) use symbols::{LibcallNames, Symbols, data_symbol, function_symbol, item_of};
 
 use crate::{

@@ -3,7 +3,7 @@
 use super::{Target, refusal};
 use crate::{Binding, Placement, Relocation, Symbol, link};
 use anyhow::anyhow;
-use cranelift_codegen::ir::{ArgumentExtension, KnownSymbol, LibCall, Signature, types};
+use cranelift_codegen::ir::{AbiParam, ArgumentExtension, KnownSymbol, LibCall, Signature, types};
 use cranelift_codegen::isa::CallConv;
 use cranelift_module::{
     DataId, FuncId, FuncOrDataId, Linkage, ModuleDeclarations, ModuleError, ModuleResult,
@@ -194,10 +194,7 @@ impl Symbols {
         {
             return Ok(());
         }
-        let bare = signature.returns.iter().position(|result| {
-            matches!(result.value_type, types::I8 | types::I16 | types::I32)
-                && result.extension == ArgumentExtension::None
-        });
+        let bare = signature.returns.iter().position(is_bare_integer);
         bare.map_or(Ok(()), |index| {
             Err(refusal(anyhow!(
                 "the address of `{}` is taken, so C may call it, but its result {index} is a bare \
@@ -211,6 +208,12 @@ impl Symbols {
     pub(crate) fn cannot_define(&self, symbol: Symbol, cause: anyhow::Error) -> ModuleError {
         refusal(anyhow!("cannot define `{}`: {cause}", self.name(symbol)))
     }
+}
+
+/// Whether it is an i8, i16 or i32 with neither `sext` nor `uext`. See [`crate::BareIntegers`].
+pub fn is_bare_integer(param: &AbiParam) -> bool {
+    matches!(param.value_type, types::I8 | types::I16 | types::I32)
+        && param.extension == ArgumentExtension::None
 }
 
 fn valid(name: &str) -> ModuleResult<&str> {
