@@ -1,0 +1,64 @@
+//! What the cargo-fuzz targets check. Each panics on a fault.
+
+use crate::compile::{compile_all, compiler};
+use crate::panics::without_panic;
+use crate::{Families, Generator, Harness, Target};
+use powerlift::Cpu;
+use powerlift_runner::Source;
+use std::sync::{LazyLock, Mutex};
+
+static GENERATOR: LazyLock<Generator> = LazyLock::new(|| Generator::new(Families::all()));
+
+/// The target that the first byte chooses, and the other bytes.
+fn split_target(bytes: &[u8]) -> (Target, &[u8]) {
+    let (&choice, rest) = bytes.split_first().unwrap_or((&0, bytes));
+    let targets = Target::both_levels(&Cpu::ALL);
+    (targets[usize::from(choice) % targets.len()], rest)
+}
+
+/// The program of these bytes does on every CPU at both levels what it does on the references.
+pub fn differential(bytes: &[u8]) {
+    static HARNESS: LazyLock<Mutex<Harness>> = LazyLock::new(Mutex::default);
+    let mut harness = HARNESS.lock().expect("no earlier fault");
+    if let Err(report) = harness.check_generated(&GENERATOR, bytes, &Target::both_levels(&Cpu::ALL))
+    {
+        panic!("{report}");
+    }
+}
+
+/// The program of these bytes compiles, and a used compiler makes the same of it as a fresh one.
+pub fn compile(bytes: &[u8]) {
+    let (target, bytes) = split_target(bytes);
+    let program = GENERATOR.program(bytes);
+    // Cranelift's mid-end panics on some valid functions, and breaks a few.
+    if !matches!(without_panic(|| program.optimized(target)), Ok(Ok(_))) {
+        return;
+    }
+    let mut compiler = compiler(&program, target);
+    let [fresh, used] = [(); 2].map(|()| {
+        compile_all(&mut compiler, &program)
+            .unwrap_or_else(|error| panic!("{target}: {}", error.describe()))
+    });
+    assert!(fresh == used, "{target}: the code differs the second time");
+}
+
+/// These bytes, read as a CLIF file, yield code or an error for each architecture.
+pub fn text(bytes: &[u8]) {
+    let Ok(source) = Source::parse(bytes) else {
+        return;
+    };
+    for cpu in powerlift::Arch::ALL.map(powerlift::Arch::default_cpu) {
+        let Ok(program) =
+            powerlift_runner::Program::compile(&source.functions, &source.flags(None), cpu)
+        else {
+            continue;
+        };
+        for index in 0..source.functions.len() {
+            let has_error = program.errors().iter().any(|error| error.function == index);
+            assert!(
+                has_error || !program.compiled(index).code.is_empty(),
+                "neither code nor an error"
+            );
+        }
+    }
+}
