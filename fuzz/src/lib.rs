@@ -23,7 +23,7 @@ pub use emit::function as build_function;
 pub use family::{Families, Family};
 pub use generate::{Generator, seeded_bytes};
 pub use harness::{Fault, Harness, Mismatch, Tally};
-pub use operation::{FOREIGN_OPCODES, OPERATIONS, Operation, TYPES};
+pub use operation::{FOREIGN_OPCODES, OPERATIONS, Operation, TYPES, accessed_type};
 pub use program::{Outcome, Program, Target};
 pub use report::Report;
 pub use walk::Walk;

@@ -152,7 +152,7 @@ impl fmt::Display for Operation {
 }
 
 /// The type of what an opcode accesses in memory.
-pub(crate) fn accessed_type(opcode: Opcode, controlling: Type) -> Type {
+pub fn accessed_type(opcode: Opcode, controlling: Type) -> Type {
     use Opcode::*;
     match opcode {
         Uload8 | Sload8 | Istore8 => I8,

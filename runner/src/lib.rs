@@ -35,7 +35,7 @@ mod runtime;
 mod source;
 mod testing;
 
-pub use guest::StartError;
+pub use guest::{StartError, qemu_for};
 pub use names::{Reference, bind_names, defined_name, references};
 pub use program::{BuildError, Program};
 pub use run_line::{RunLine, Verdict};

@@ -83,6 +83,11 @@ impl Event {
     pub(crate) const HOST_CALL: u64 = 0x101;
 }
 
+/// The QEMU program and the `-cpu` model that run a CPU's code.
+pub fn qemu_for(cpu: Cpu) -> (&'static str, &'static str) {
+    (Linux::on(cpu.arch()).qemu, linux::qemu_model(cpu))
+}
+
 /// Why there is no process to run code in.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
