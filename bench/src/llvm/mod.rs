@@ -39,7 +39,7 @@ pub fn compile(unit: &Unit, cpu: Cpu, kind: &str) -> Result<PathBuf> {
     let (triple, cpu) = (cpu.arch().triple(), cpu_name(cpu));
     cache::file(
         &format!("{}-{cpu}.{kind}", unit.name),
-        &source,
+        source.file_name(),
         |shell, output| {
             let flags = ["--relocation-model=pic", "--ppc-asm-full-reg-names"];
             Ok(cmd!(shell, "llc-22 -O2 -mtriple={triple} -mcpu={cpu} {flags...} -filetype={kind} {source} -o {output}").quiet().run()?)

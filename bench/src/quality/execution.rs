@@ -95,7 +95,7 @@ impl Run {
         let object = contender.object(&built.unit)?;
         let executable = cache::file(
             name,
-            (&object, fs::read(&built.driver)?),
+            (object.file_name(), fs::read(&built.driver)?),
             |shell, output| {
                 let (triple, driver) = (gnu_triple(cpu.arch()), &built.driver);
                 Ok(cmd!(
@@ -108,7 +108,7 @@ impl Run {
         )?;
         let record = cache::file(
             &format!("{name}.counts"),
-            (&executable, cpu, &built.input),
+            (executable.file_name(), cpu, &built.input),
             |shell, path| {
                 let record = execute(shell, &executable, cpu, &built.input);
                 Ok(fs::write(

@@ -53,7 +53,8 @@ pub fn peak(backend: Backend, unit: &Unit) -> Result<f64> {
     let (id, function) = largest.context("there is no function")?;
     let mut module = backend.object_module(unit, OptLevel::None)?;
     let mut context = Context::for_function(function.clone());
-    let (defined, usage) = heap::measure(|| module.define_function(*id, &mut context));
+    let (defined, usage) =
+        heap::measure(|| module.define_function(*id, &mut context).map_err(Box::new));
     defined?;
     Ok(usage.peak as f64)
 }

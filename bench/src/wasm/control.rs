@@ -22,14 +22,11 @@ pub(super) struct Frame {
 
 impl Translator<'_, '_> {
     pub fn begin_function(&mut self) {
-        let result = self
-            .builder
-            .func
-            .signature
-            .returns
-            .first()
-            .map(|result| result.value_type);
-        self.open(result, false, None);
+        self.open(self.return_type(), false, None);
+    }
+
+    fn return_type(&self) -> Option<Type> {
+        Some(self.builder.func.signature.returns.first()?.value_type)
     }
 
     /// Translates the operators that transfer control, and passes the rest on.
@@ -186,14 +183,7 @@ impl Translator<'_, '_> {
     }
 
     fn leave(&mut self) {
-        let ty = self
-            .builder
-            .func
-            .signature
-            .returns
-            .first()
-            .map(|result| result.value_type);
-        let result = ty.map(|ty| self.pop_as(ty));
+        let result = self.return_type().map(|ty| self.pop_as(ty));
         self.builder.ins().return_(result.as_slice());
         self.dead_depth = Some(0);
     }
