@@ -24,10 +24,10 @@ need_gcc() {
     fi
 }
 
-# cross_cargo TRIPLE COMMAND... runs Cargo for a target, with its programs under QEMU.
-cross_cargo() {
-    local triple=$1 command=$2 prefix=${1/-unknown/} qemu=qemu-${1%%-*} flags=
-    shift 2
+# cross_test TRIPLE OPTION... builds tests of the library for a target, and runs them under QEMU.
+cross_test() {
+    local triple=$1 prefix=${1/-unknown/} qemu=qemu-${1%%-*} flags=
+    shift
     if [ ! -d "$(rustc --print target-libdir --target "$triple")" ]; then
         local sysroot
         sysroot=$PWD/target/cross/$(rustc --version | cut -d' ' -f2)
@@ -37,9 +37,10 @@ cross_cargo() {
         fi
         [ ! -d "$sysroot/lib/rustlib/$triple" ] || flags="\"--sysroot\", \"$sysroot\""
     fi
-    cargo "$command" --target "$triple" \
+    QEMU_LD_PREFIX=/usr/$prefix cargo test --locked --release --target "$triple" \
+        --package powerlift --all-features \
         --config "target.$triple.linker = \"$prefix-gcc\"" \
-        --config "target.$triple.runner = \"${qemu/powerpc/ppc} -L /usr/$prefix\"" \
+        --config "target.$triple.runner = \"${qemu/powerpc/ppc}\"" \
         --config "target.$triple.rustflags = [$flags]" "$@"
 }
 

@@ -3,6 +3,7 @@
 mod compiler;
 mod diagnostics;
 pub mod isa;
+pub mod jit;
 pub mod link;
 mod module;
 pub mod native;

@@ -35,6 +35,16 @@ pub enum Binding {
     Import,
 }
 
+#[cfg(target_arch = "powerpc64")]
+macro_rules! last {
+    ($only:literal) => {
+        $only
+    };
+    ($first:literal $last:literal) => {
+        $last
+    };
+}
+
 macro_rules! routines {
     ($($variant:ident $name:literal $($power_name:literal)?: $doc:literal,)*) => {
         /// A routine of libgcc, compiler-rt or libm, called with the C convention.
@@ -55,6 +65,29 @@ macro_rules! routines {
                 match arch {
                     crate::Arch::Aarch64 => names[0],
                     crate::Arch::Ppc64 => names[names.len() - 1],
+                }
+            }
+
+            /// Its address in this process, if that is one with glibc on POWER or AArch64.
+            ///
+            /// `dlsym` is not enough, since POWER's shared libgcc lacks the binary128 routines.
+            pub fn host_address(self) -> Option<*const u8> {
+                cfg_select! {
+                    all(
+                        target_env = "gnu",
+                        target_endian = "little",
+                        any(target_arch = "aarch64", target_arch = "powerpc64")
+                    ) => Some(match self {
+                        $(Self::$variant => {
+                            unsafe extern "C" {
+                                #[cfg_attr(target_arch = "aarch64", link_name = $name)]
+                                #[cfg_attr(target_arch = "powerpc64", link_name = last!($name $($power_name)?))]
+                                fn routine();
+                            }
+                            routine as *const u8
+                        })*
+                    }),
+                    _ => None,
                 }
             }
         }

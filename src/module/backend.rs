@@ -93,6 +93,11 @@ macro_rules! forward_module {
                     self.0.backend()
                 }
 
+                /// The CPU that the code is for, unless Cranelift generates it.
+                pub fn cpu(&self) -> Option<$crate::Cpu> {
+                    Some(self.0.ours("cpu").ok()?.symbols.target.cpu())
+                }
+
                 /// As `define_function`, and returns the code with its traps, call sites and stack
                 /// maps. The code is as it was before relocation.
                 ///

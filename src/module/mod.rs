@@ -3,13 +3,15 @@
 //! An [`Engine`] is a [`Module`] that hands each definition to a [`Store`].
 
 mod backend;
+#[cfg(feature = "compiled-code")]
+mod compiled_code;
 mod definitions;
 mod spelling;
 mod symbols;
 
 pub use backend::Backend;
 pub(crate) use backend::{Dispatch, forward_module};
-pub(crate) use definitions::Data;
+pub(crate) use definitions::{Data, symbol_of};
 pub use symbols::is_bare_integer;
 pub(crate) use symbols::{LibcallNames, Symbols, data_symbol, function_symbol, item_of};
 
@@ -215,6 +217,8 @@ fn compile<'a>(
         }),
     })?;
     symbols.check_references(&function.relocations)?;
+    #[cfg(feature = "compiled-code")]
+    compiled_code::fill(ctx, symbols, id, function);
     Ok(function)
 }
 
