@@ -12,7 +12,7 @@ use cranelift_codegen::settings::{self, Flags};
 use cranelift_module::{FuncId, FuncOrDataId, Linkage, Module, ModuleError};
 use powerlift::object::{ObjectBuilder, ObjectModule, SourceLine};
 use powerlift::{Arch, BareIntegers, FunctionError, is_bare_integer};
-use powerlift_runner::{Reference, Setting, bind_names, defined_name, references};
+use powerlift_runner::{Reference, Setting, bind_names, defined_name, mismatched_call, references};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -145,6 +145,20 @@ fn declare_definitions(module: &mut ObjectModule, definitions: &[Definition<'_>]
             bail!(definition.error(format!("{name} is already defined at {file}:{line}")));
         }
         module.declare_function(&symbol, Linkage::Export, &stencil.signature)?;
+    }
+    let defined = |name: &str| match module.get_name(name)? {
+        FuncOrDataId::Func(id) => Some(&definitions[id.as_u32() as usize].function.signature),
+        FuncOrDataId::Data(_) => None,
+    };
+    for Definition {
+        input,
+        index,
+        function,
+    } in definitions
+    {
+        if let Some((location, message)) = mismatched_call(function, defined) {
+            bail!(input.error_in(*index, location, message));
+        }
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ mod source;
 mod testing;
 
 pub use guest::{StartError, qemu_for};
-pub use names::{Reference, bind_names, defined_name, references};
+pub use names::{Reference, bind_names, defined_name, mismatched_call, references};
 pub use program::{BuildError, Program};
 pub use run_line::{RunLine, Verdict};
 pub use runner::{Failure, Runner};

@@ -1,9 +1,10 @@
 //! The symbols that names in CLIF text stand for: `%name` is `name`, and `u0:17` is `u0:17`.
 
 use cranelift_codegen::ir::{
-    ExternalName, Function, GlobalValueData, Signature, UserExternalName, UserFuncName,
-    function::FunctionParameters,
+    AbiParam, ExternalName, Function, GlobalValueData, Signature, SourceLoc, UserExternalName,
+    UserFuncName, function::FunctionParameters, instructions::CallInfo,
 };
+use cranelift_codegen::isa::CallConv;
 
 /// How a function refers to a symbol.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +57,45 @@ pub fn bind_names(function: &mut Function, mut bind: impl FnMut(&str) -> UserExt
             *name = ExternalName::User(params.ensure_user_func_name(bind(&symbol)));
         }
     }
+}
+
+/// The first call in `function` that disagrees with its callee, and a message that says how.
+///
+/// `defined` gives the signature of each function that is defined.
+pub fn mismatched_call<'a>(
+    function: &Function,
+    defined: impl Fn(&str) -> Option<&'a Signature>,
+) -> Option<(SourceLoc, String)> {
+    let (dfg, layout) = (&function.dfg, &function.layout);
+    let mut insts = layout.blocks().flat_map(|block| layout.block_insts(block));
+    insts.find_map(|inst| {
+        let CallInfo::Direct(callee, _) =
+            dfg.insts[inst].analyze_call(&dfg.value_lists, &dfg.exception_tables)
+        else {
+            return None;
+        };
+        let callee = &dfg.ext_funcs[callee];
+        let name = symbol(&callee.name, &function.params)?;
+        let (used, actual) = (&dfg.signatures[callee.signature], defined(&name)?);
+        (!agree(used, actual)).then(|| {
+            let message = format!("`{name}` is called as {used}, but defined as {actual}");
+            (function.srcloc(inst), message)
+        })
+    })
+}
+
+fn agree(left: &Signature, right: &Signature) -> bool {
+    // To Powerlift, the convention of a signature that names none is C's.
+    let convention = |signature: &Signature| match signature.call_conv {
+        CallConv::Fast => CallConv::SystemV,
+        other => other,
+    };
+    let same = |left: &[AbiParam], right: &[AbiParam]| {
+        (left.iter().map(|param| param.value_type)).eq(right.iter().map(|param| param.value_type))
+    };
+    convention(left) == convention(right)
+        && same(&left.params, &right.params)
+        && same(&left.returns, &right.returns)
 }
 
 fn symbol(name: &ExternalName, params: &FunctionParameters) -> Option<String> {

@@ -1,6 +1,6 @@
 //! Functions compiled and linked into an image for the guest.
 
-use crate::{bind_names, defined_name, glue, guest, runtime};
+use crate::{bind_names, defined_name, glue, guest, mismatched_call, runtime};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Function, Signature, SourceLoc, TrapCode, UserExternalName};
 use cranelift_codegen::isa::OwnedTargetIsa;
@@ -136,6 +136,8 @@ impl Program {
     fn add_functions(&mut self, compiler: &mut GuestCompiler, functions: &[Function]) {
         let indices: HashMap<_, _> = self.names.iter().cloned().zip(0..).collect();
         for (index, function) in functions.iter().enumerate() {
+            let defined = |name: &str| Some(&functions[*indices.get(name)? as usize].signature);
+            let mismatch = mismatched_call(function, defined);
             let mut function = function.clone();
             let mut undefined = Vec::new();
             bind_names(&mut function, |name| match indices.get(name) {
@@ -146,6 +148,9 @@ impl Program {
                 }
             });
             self.add(compiler, index, function);
+            if let Some((location, message)) = mismatch {
+                self.fail(index, location, message);
+            }
             let relocations = &self.units[index].code.relocations;
             let missing = relocations.iter().find_map(|r| match r.symbol {
                 Symbol::User {
