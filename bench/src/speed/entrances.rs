@@ -8,8 +8,9 @@ use crate::unit::{Unit, read_text};
 use anyhow::Result;
 use cranelift_codegen::Context;
 use cranelift_codegen::settings::OptLevel;
+use cranelift_module::default_libcall_names;
 use itertools::{Itertools, chain, iproduct};
-use powerlift::Cpu;
+use powerlift::{BareIntegers, Cpu};
 use std::path::Path;
 use std::time::Duration;
 use xshell::{Shell, cmd};
@@ -24,6 +25,9 @@ pub fn run(corpus: &Corpus) -> Result<()> {
         chain!(["way in".to_owned()], time_headings()),
     );
     for (unit, path) in units.iter().zip(&corpus.files) {
+        let times = fastest(corpus.rounds, BACKENDS, |backend| jit(backend, unit))?;
+        table.row(&format!("{}, JIT", unit.name), time_cells(times, unit));
+
         let folder = tempfile::tempdir()?;
         let file = folder.path().join("input.clif");
         std::fs::write(&file, read_text(path)?.1)?;
@@ -49,6 +53,34 @@ pub fn run(corpus: &Corpus) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Defines and finalises all functions. The code is for another machine, and never runs.
+fn jit(backend: Backend, unit: &Unit) -> Result<Vec<Duration>> {
+    // The two modules have the same methods, but no trait for these.
+    macro_rules! time_with {
+        ($module:ty, $builder:ident) => {{
+            $builder.symbol_lookup_fn(Box::new(|_| Some(jit as *const u8)));
+            let mut module = <$module>::new($builder);
+            unit.declare(&mut module)?;
+            let mut steps = backend.define(&mut module, unit)?;
+            timed(&mut steps, || {
+                module.finalize_definitions().map_err(Box::new)
+            })?;
+            // SAFETY: nothing has taken an address from the module.
+            unsafe { module.free_memory() };
+            Ok(steps)
+        }};
+    }
+    let isa = backend.isa(unit, LEVEL)?;
+    if let Backend::Powerlift(cpu) = backend {
+        let mut builder = powerlift::jit::JITBuilder::with_isa(isa, default_libcall_names());
+        builder.cpu(cpu)?.bare_integers(BareIntegers::Unsigned);
+        time_with!(powerlift::jit::JITModule, builder)
+    } else {
+        let mut builder = cranelift_jit::JITBuilder::with_isa(isa, default_libcall_names());
+        time_with!(cranelift_jit::JITModule, builder)
+    }
 }
 
 /// The `powerlift` command, or its steps in this process with Cranelift: parse, verify and compile.
