@@ -2,6 +2,7 @@
 
 use crate::{RunLine, defined_name};
 use cranelift_codegen::ir::{Function, SourceLoc, entities::AnyEntity};
+use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::{self, Configurable, Flags, OptLevel, SetError};
 use cranelift_reader::{Details, ParseError, ParseOptions};
 use std::collections::HashMap;
@@ -107,6 +108,9 @@ impl Source {
         }
 
         let flags = (source.flags_with(overrides)).map_err(|error| SourceError::new(1, error))?;
+        // Some checks need an ISA, and what they ask of it is the same on both targets.
+        let isa = (powerlift::isa::for_arch(powerlift::Arch::Aarch64).finish(flags))
+            .map_err(|error| SourceError::new(1, error))?;
         let line_starts: Vec<_> = body.lines().map(|line| line.as_ptr()).collect();
         let mut first_lines = HashMap::new();
         for (index, (mut function, details)) in file.functions.into_iter().enumerate() {
@@ -115,7 +119,7 @@ impl Source {
                 let message = format!("{} is already defined on line {first}", function.name);
                 return Err(SourceError::new(line, message));
             }
-            verify(&function, &details, &flags)?;
+            verify(&function, &details, &*isa)?;
             locate_instructions(&mut function, &details);
             for comment in &details.comments {
                 let line = line_starts.partition_point(|&start| start <= comment.text.as_ptr());
@@ -206,13 +210,17 @@ fn check_entity_numbers(code: &str, limit: usize) -> Result<(), String> {
     Ok(())
 }
 
-fn verify(function: &Function, details: &Details<'_>, flags: &Flags) -> Result<(), SourceError> {
+fn verify(
+    function: &Function,
+    details: &Details<'_>,
+    isa: &dyn TargetIsa,
+) -> Result<(), SourceError> {
     let start = details.location;
     if function.layout.entry_block().is_none() {
         let message = format!("{} has no blocks", function.name);
         return Err(SourceError::new(start.line_number, message));
     }
-    cranelift_codegen::verify_function(function, flags).map_err(|errors| {
+    cranelift_codegen::verify_function(function, isa).map_err(|errors| {
         let error = &errors.0[0];
         let place = details.map.location(error.location).unwrap_or(start);
         SourceError::new(place.line_number, &error.message)

@@ -38,6 +38,8 @@ struct Placed {
     relocations: Box<[Relocation]>,
     traps: Box<[TrapSite]>,
     source_positions: Box<[SourcePosition]>,
+    #[cfg(feature = "wasmtime-unwinder")]
+    exception_table: Box<[u8]>,
 }
 
 impl Placed {
@@ -140,6 +142,12 @@ impl Image {
             trap: trap.ok().map(|index| placed.traps[index].code),
             source: crate::location_at(&placed.source_positions, offset),
         })
+    }
+
+    #[cfg(feature = "wasmtime-unwinder")]
+    pub(super) fn exception_table(&self, address: usize) -> Option<(usize, &[u8])> {
+        let placed = self.placed(FuncOrDataId::Func(self.locate(address)?.function))?;
+        Some((placed.address, &placed.exception_table))
     }
 
     pub(super) fn mapped_bytes(&self) -> ModuleResult<usize> {
@@ -385,7 +393,7 @@ impl Store for Image {
 
     fn define_function(
         &mut self,
-        _: &Symbols,
+        _symbols: &Symbols,
         id: FuncId,
         function: &CompiledFunction,
         origin: Origin,
@@ -396,6 +404,8 @@ impl Store for Image {
             relocations: function.relocations.as_slice().into(),
             traps: function.traps.as_slice().into(),
             source_positions: function.source_positions.as_slice().into(),
+            #[cfg(feature = "wasmtime-unwinder")]
+            exception_table: super::exceptions::table(_symbols.target.arch, function),
             ..self.place(&function.code, size, function.alignment.into(), Kind::Code)?
         };
         // A buffer starts on a page, so a function that does not is in that of the one before.

@@ -27,6 +27,8 @@
 //! and what `cranelift-jit` lacks returns an error.
 
 mod builder;
+#[cfg(feature = "wasmtime-unwinder")]
+mod exceptions;
 #[cfg(feature = "gdb")]
 mod gdb;
 mod host;
@@ -119,6 +121,21 @@ impl JITModule {
                 }
             }
             Dispatch::Cranelift(module) => module.get_address(name),
+        }
+    }
+
+    /// The address and exception table of the function that holds `pc`.
+    #[cfg(feature = "wasmtime-unwinder")]
+    pub fn lookup_wasmtime_exception_data(
+        &self,
+        pc: usize,
+    ) -> Option<(usize, wasmtime_unwinder::ExceptionTable<'_>)> {
+        match &self.0 {
+            Dispatch::Powerlift(engine) => {
+                let (start, table) = engine.store.exception_table(pc)?;
+                Some((start, wasmtime_unwinder::ExceptionTable::parse(table).ok()?))
+            }
+            Dispatch::Cranelift(module) => module.lookup_wasmtime_exception_data(pc),
         }
     }
 

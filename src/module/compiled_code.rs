@@ -33,7 +33,7 @@ thread_local! {
 pub(super) fn fill(ctx: &mut Context, symbols: &Symbols, id: FuncId, function: &CompiledFunction) {
     let listing = function.listing.as_ref().map(|listing| {
         let mut text = String::new();
-        (symbols.write_listing(&mut text, id, function, listing)).expect("a string can grow");
+        (symbols.write_listing(&mut text, id, listing)).expect("a string can grow");
         text
     });
     let mut cache = OneEntry(SERIALIZER.with_borrow_mut(|serialize| serialize(function, listing)));

@@ -1,9 +1,9 @@
 //! Symbols as an assembler reads them.
 
-use super::Symbols;
-use crate::{CompiledFunction, Listing, Symbol};
+use super::{Symbols, function_symbol};
+use crate::{Listing, Symbol};
 use cranelift_module::FuncId;
-use std::fmt::{self, Write};
+use std::fmt;
 
 impl Symbols {
     /// The symbol's name, in quotes unless it can only be read as a name.
@@ -18,20 +18,15 @@ impl Symbols {
         format!("\"{}\"", escaped.replace('\n', "\\n"))
     }
 
-    /// Writes a function's instructions, under a local label if they refer to their own start.
+    /// Writes a function's instructions.
     pub(crate) fn write_listing(
         &self,
         out: &mut String,
         id: FuncId,
-        function: &CompiledFunction,
         listing: &Listing,
     ) -> fmt::Result {
-        let own = format!(".Lfunction{}", id.as_u32());
-        if (function.relocations.iter()).any(|r| matches!(r.symbol, Symbol::Own | Symbol::Toc)) {
-            writeln!(out, "{own}:")?;
-        }
         listing.write(out, id.as_u32(), &|symbol| match symbol {
-            Symbol::Own => own.clone(),
+            Symbol::Own => self.spell(function_symbol(id)),
             symbol => self.spell(symbol),
         })
     }

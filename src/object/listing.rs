@@ -1,7 +1,7 @@
 //! The directives around functions' listings, with which they assemble to the object's code.
 
 use crate::module::{Symbols, Target, function_symbol};
-use crate::{Arch, CompiledFunction, EntryPoint, Features, Listing};
+use crate::{Arch, CompiledFunction, Features, Listing};
 use cranelift_module::{FuncId, Linkage};
 use std::fmt::{self, Write};
 
@@ -42,11 +42,6 @@ pub(super) fn write_function(
     writeln!(out, "\t.type {name}, @function")?;
     writeln!(out, "\t.balign {}, 0", function.alignment)?;
     writeln!(out, "{name}:")?;
-    match function.entry_point {
-        EntryPoint::Single => {}
-        EntryPoint::ClobbersToc => writeln!(out, "\t.localentry {name}, 1")?,
-        EntryPoint::GlobalAndLocal => writeln!(out, "\t.localentry {name}, 8")?,
-    }
-    symbols.write_listing(out, id, function, listing)?;
+    symbols.write_listing(out, id, listing)?;
     writeln!(out, "\t.size {name}, . - {name}")
 }

@@ -128,3 +128,36 @@ fn the_context_holds_the_code_and_its_facts() {
         1
     );
 }
+
+#[cfg(feature = "wasmtime-unwinder")]
+#[test]
+fn wasmtimes_unwinder_finds_the_handler_and_the_frame() {
+    use cranelift_module::default_libcall_names;
+    let clif = "set preserve_frame_pointers
+        function %guarded() -> i64 system_v {
+            ss0 = explicit_slot 48
+            sig0 = (i64) -> i64 system_v
+            fn0 = %labs sig0
+        block0:
+            v0 = stack_addr.i64 ss0
+            try_call fn0(v0), sig0, block1, [ tag7: block2(exn0) ]
+        block1:
+            v1 = get_frame_pointer.i64
+            v2 = get_stack_pointer.i64
+            v3 = isub v1, v2
+            return v3
+        block2(v4: i64):
+            return v4
+        }";
+    let flags = [("preserve_frame_pointers", "true")];
+    let builder = powerlift::jit::JITBuilder::with_flags(&flags, default_libcall_names());
+    let module = module_with(builder.unwrap(), clif);
+    let start = crate::address_of(&module, "guarded") as usize;
+    let (base, table) = module.lookup_wasmtime_exception_data(start + 4).unwrap();
+    let [(_, frame_offset, handlers)] = &Vec::from_iter(table.into_iter())[..] else {
+        panic!("one call has handlers");
+    };
+    assert_eq!((base, handlers[0].tag), (start, Some(7)));
+    assert_eq!(frame_offset.map(i64::from), Some(call(&module, "guarded")));
+    assert!(module.lookup_wasmtime_exception_data(start - 1).is_none());
+}
