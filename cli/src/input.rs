@@ -4,8 +4,11 @@ use anyhow::{Context, Result};
 use cranelift_codegen::ir::SourceLoc;
 use powerlift_runner::{Setting, Source};
 use std::fmt::{self, Display};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+
+const SIZE_LIMIT: u64 = 512 << 20;
 
 /// The most of a line that a message shows.
 const EXCERPT_LENGTH: usize = 200;
@@ -77,11 +80,12 @@ pub fn line_of(location: SourceLoc, first_line: usize) -> usize {
 impl Text {
     fn read(path: &Path) -> Result<Self> {
         let (name, bytes) = if is_standard_stream(path) {
-            let mut bytes = Vec::new();
-            let read = io::stdin().read_to_end(&mut bytes);
-            ("<stdin>".to_owned(), read.map(|_| bytes))
+            ("<stdin>".to_owned(), read_limited(io::stdin()))
         } else {
-            (path.display().to_string(), std::fs::read(path))
+            (
+                path.display().to_string(),
+                File::open(path).and_then(read_limited),
+            )
         };
         let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
         let breaks = (1..).zip(&bytes).filter(|(_, byte)| **byte == b'\n');
@@ -117,6 +121,15 @@ impl Text {
             },
         }
     }
+}
+
+fn read_limited(reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if reader.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)? as u64 > SIZE_LIMIT {
+        let message = format!("it is past the limit of {} MiB", SIZE_LIMIT >> 20);
+        return Err(io::Error::other(message));
+    }
+    Ok(bytes)
 }
 
 impl Display for Diagnostic {

@@ -90,7 +90,8 @@ fn a_bad_command_line_says_what_would_do() {
 
 #[test]
 fn trouble_with_files_is_reported() {
-    let cases: [(_, &[&str]); 6] = [
+    let cases: [(_, &[&str]); 7] = [
+        ("/dev/zero", &["cannot read /dev/zero", "512 MiB"]),
         ("missing.clif", &["cannot read missing.clif"]),
         (
             "clear.clif -o /dev/full",
