@@ -1,8 +1,14 @@
 //! The pipeline: one CLIF function in, its code out.
 
-use crate::{BareIntegers, Binding, CompiledFunction, Cpu, Placement, Symbol};
+use crate::{BareIntegers, CompiledFunction, Cpu, Placement, Scope, interrupt, settings};
+use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CodegenError, Context, ir};
+use powerlift_asm::{Assembler, Input};
+use powerlift_isa::Target;
+use powerlift_lower::Lowerer;
+use powerlift_regalloc::Allocator;
 
 /// What Cranelift's settings cannot say.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,17 +24,6 @@ pub struct Options {
     /// On entry and at each loop's head, the code tests the flag. Unless it is zero, it calls the
     /// handler, an `extern "C-unwind" fn`, with this address, and then carries on.
     pub interrupt: Option<u64>,
-}
-
-/// What the module knows about the function being compiled.
-#[derive(Clone, Copy)]
-pub struct Scope<'a> {
-    /// Whether code that Powerlift did not compile may call it by name.
-    pub exported: bool,
-    /// Where each [`Symbol::User`] is defined.
-    pub binding: &'a dyn Fn(Symbol) -> Binding,
-    /// The name of a symbol, for messages.
-    pub name: &'a dyn Fn(Symbol) -> String,
 }
 
 /// Why a function, or a set of settings, cannot be compiled.
@@ -47,16 +42,37 @@ pub enum CompileError {
     },
 }
 
+impl CompileError {
+    pub(crate) fn refused(cause: impl ToString) -> Self {
+        Self::Refused {
+            inst: None,
+            message: cause.to_string(),
+        }
+    }
+}
+
 /// Compiles functions one at a time, and keeps its memory for the next.
 pub struct Compiler {
     isa: OwnedTargetIsa,
-    options: Options,
+    target: Target,
+    checks_allocation: bool,
+    lowerer: Lowerer,
+    allocator: Allocator,
+    assembler: Assembler,
 }
 
 impl Compiler {
     /// A compiler for a little-endian ELF target on POWER or AArch64, with the ISA's settings.
     pub fn new(isa: OwnedTargetIsa, options: Options) -> Result<Self, CompileError> {
-        Ok(Self { isa, options })
+        let target = settings::target(&*isa, options).map_err(CompileError::refused)?;
+        Ok(Self {
+            checks_allocation: cfg!(debug_assertions) || isa.flags().regalloc_checker(),
+            isa,
+            target,
+            lowerer: Lowerer::new(target),
+            allocator: Allocator::default(),
+            assembler: Assembler::default(),
+        })
     }
 
     /// Compiles `ctx.func`, with a listing if `ctx.want_disasm` is set.
@@ -64,16 +80,52 @@ impl Compiler {
     /// The verifier, NaN canonicalisation and the mid-end run first, as the settings ask.
     pub fn compile(
         &mut self,
-        _ctx: &mut Context,
-        _scope: Scope<'_>,
+        ctx: &mut Context,
+        scope: Scope<'_>,
     ) -> Result<&CompiledFunction, CompileError> {
-        Err(CompileError::Refused {
-            inst: None,
-            message: format!(
-                "no rules yet for {} ({:?})",
-                self.isa.triple(),
-                self.options
-            ),
-        })
+        self.prepare(ctx)?;
+        let function =
+            self.lowerer
+                .lower(&ctx.func, scope)
+                .map_err(|refusal| CompileError::Refused {
+                    inst: refusal.inst,
+                    message: refusal.message,
+                })?;
+        let registers = self.target.register_file(function.frame.convention);
+        let allocation = self.allocator.allocate(function, registers);
+        if self.checks_allocation
+            && let Err(violation) = powerlift_regalloc::check(function, &registers, allocation)
+        {
+            panic!("{violation}\n{function}");
+        }
+        let input = Input {
+            target: &self.target,
+            function,
+            allocation,
+            source: &ctx.func,
+            wants_listing: ctx.want_disasm,
+        };
+        self.assembler
+            .assemble(input)
+            .map_err(CompileError::refused)
+    }
+
+    /// Runs the passes on CLIF that the settings ask for.
+    fn prepare(&self, ctx: &mut Context) -> Result<(), CodegenError> {
+        let (isa, flags) = (&*self.isa, self.isa.flags());
+        if flags.enable_verifier() {
+            ctx.flowgraph();
+            ctx.verify(isa)?;
+        }
+        if flags.opt_level() != OptLevel::None {
+            ctx.optimize(isa, &mut ControlPlane::default())?;
+        } else if flags.enable_nan_canonicalization() {
+            ctx.compute_cfg();
+            ctx.canonicalize_nans(isa)?;
+        }
+        if let Some(address) = self.target.settings.interrupt {
+            interrupt::insert_checks(&mut ctx.func, address);
+        }
+        Ok(())
     }
 }

@@ -2,15 +2,17 @@
 
 mod compiler;
 mod diagnostics;
+mod interrupt;
 pub mod isa;
 pub mod jit;
 pub mod link;
 mod module;
 pub mod native;
 pub mod object;
+mod settings;
 mod unwind;
 
-pub use compiler::{CompileError, Compiler, Options, Scope};
+pub use compiler::{CompileError, Compiler, Options};
 pub use diagnostics::{FunctionError, location_at};
 pub use module::{Backend, is_bare_integer};
 pub use powerlift_asm::{
@@ -18,3 +20,4 @@ pub use powerlift_asm::{
     SourcePosition, StackMapEntry, TrapSite,
 };
 pub use powerlift_isa::{Arch, BareIntegers, Binding, Cpu, Features, Placement, Routine, Symbol};
+pub use powerlift_lower::Scope;

@@ -96,3 +96,18 @@ pub struct SourcePosition {
     /// The position, which is the default where the code has none.
     pub location: SourceLoc,
 }
+
+impl CompiledFunction {
+    pub(crate) fn clear(&mut self) {
+        self.code.clear();
+        self.alignment = 4;
+        self.entry_point = EntryPoint::Single;
+        self.relocations.clear();
+        self.traps.clear();
+        self.call_sites.clear();
+        self.handlers.clear();
+        self.stack_maps.clear();
+        self.source_positions.clear();
+        self.unwind.clear();
+    }
+}

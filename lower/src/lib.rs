@@ -1,1 +1,114 @@
-//! Powerlift's instruction selector.
+//! Powerlift's instruction selector: CLIF in, machine IR out.
+//!
+//! 1. `plan` orders the blocks, finds the loops and estimates how often each block runs.
+//! 2. `read` copies the instructions into a dense `graph`, which simplifies and shares them.
+//! 3. `select` walks that backwards, and applies the target's rules to the nodes that are needed.
+
+mod aarch64;
+mod graph;
+mod plan;
+mod ppc64;
+mod read;
+mod select;
+
+use cranelift_codegen::ir;
+use powerlift_isa::{Arch, Binding, Origin, Symbol, Target, mir};
+use select::Selector;
+
+/// The most instructions in a function.
+pub const MAX_INSTRUCTIONS: usize = 1 << 22;
+/// The most bytes of stack slots and outgoing arguments in a frame.
+pub const MAX_FRAME_SIZE: u64 = 1 << 30;
+/// The most arguments, and the most results, in a signature.
+pub const MAX_ARGUMENTS: usize = 1 << 16;
+
+/// The file and line of each rule, by its number.
+pub static RULES: &[(&str, usize)] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
+
+/// What the module knows about the function being compiled.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    /// Whether code that Powerlift did not compile may call it by name.
+    pub exported: bool,
+    /// Where each [`Symbol::User`] is defined.
+    pub binding: &'a dyn Fn(Symbol) -> Binding,
+    /// The name of a symbol, for messages.
+    pub name: &'a dyn Fn(Symbol) -> String,
+}
+
+/// Why a function cannot be compiled.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// The instruction at fault, if there is one.
+    pub inst: Option<ir::Inst>,
+    /// The cause.
+    pub message: String,
+}
+
+type Result<T> = std::result::Result<T, Box<Refusal>>;
+
+#[cold]
+fn refuse<T>(origin: Origin, message: impl Into<String>) -> Result<T> {
+    Err(Box::new(Refusal {
+        inst: origin.inst(),
+        message: message.into(),
+    }))
+}
+
+/// Lowers one function at a time, and keeps its memory for the next.
+pub struct Lowerer {
+    reader: read::Tables,
+    selector: AnySelector,
+}
+
+enum AnySelector {
+    Ppc64(Box<Selector<ppc64::Ppc64>>),
+    Aarch64(Box<Selector<aarch64::Aarch64>>),
+}
+
+macro_rules! with_selector {
+    ($any:expr, $selector:ident => $body:expr) => {
+        match $any {
+            AnySelector::Ppc64($selector) => $body,
+            AnySelector::Aarch64($selector) => $body,
+        }
+    };
+}
+
+impl Lowerer {
+    /// A lowerer for `target`.
+    pub fn new(target: Target) -> Self {
+        Self {
+            reader: read::Tables::default(),
+            selector: match target.arch {
+                Arch::Ppc64 => AnySelector::Ppc64(Box::new(Selector::new(target))),
+                Arch::Aarch64 => AnySelector::Aarch64(Box::new(Selector::new(target))),
+            },
+        }
+    }
+
+    /// The machine IR of `source`, which must be valid.
+    pub fn lower(&mut self, source: &ir::Function, scope: Scope<'_>) -> Result<&mir::Function> {
+        if source.dfg.num_insts() > MAX_INSTRUCTIONS {
+            return refuse(
+                Origin::NONE,
+                format!("it has more than the limit of {MAX_INSTRUCTIONS} instructions"),
+            );
+        }
+        with_selector!(&mut self.selector, selector => {
+            read::read(&mut self.reader, &mut selector.graph, source, scope)?;
+            selector.select(source)
+        })
+    }
+
+    /// Starts or stops recording the rules that apply.
+    pub fn set_tracing(&mut self, is_on: bool) {
+        with_selector!(&mut self.selector, selector => selector.graph.trace = is_on.then(Vec::new));
+    }
+
+    /// The rules that applied to the last function, as indices of [`RULES`], and to what.
+    pub fn trace(&self) -> &[(u16, Origin)] {
+        with_selector!(&self.selector, selector => selector.graph.trace.as_deref().unwrap_or_default())
+    }
+}

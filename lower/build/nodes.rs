@@ -1,0 +1,132 @@
+//! Turns `rules/nodes.table` into the node kinds, and the terms that match and make them.
+
+pub struct Kind<'a> {
+    name: &'a str,
+    operands: Vec<&'a str>,
+    attributes: Vec<&'a str>,
+}
+
+pub fn parse(table: &str) -> Vec<Kind<'_>> {
+    let rows = table
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("//"));
+    rows.map(|line| {
+        let (signature, attributes) = line.split_once('|').unwrap_or((line, ""));
+        let mut words = signature.split_whitespace();
+        Kind {
+            name: words.next().expect("a row has a name"),
+            operands: words.collect(),
+            attributes: attributes.split_whitespace().collect(),
+        }
+    })
+    .collect()
+}
+
+/// The type of an operand that is not a node, and the extractor that reads it.
+fn immediate(operand: &str) -> Option<(&'static str, &'static str)> {
+    match operand {
+        "cc" => Some(("IntCC", "int_cc_of")),
+        "fcc" => Some(("FloatCC", "float_cc_of")),
+        "rmw" => Some(("AtomicRmwOp", "rmw_of")),
+        "lane" => Some(("i64", "lane_of")),
+        "offset" => Some(("i64", "offset_of")),
+        "bits" => Some(("i64", "bits_of")),
+        _ => None,
+    }
+}
+
+impl Kind<'_> {
+    fn variant(&self) -> String {
+        let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
+        self.name.split('_').map(capitalised).collect()
+    }
+
+    fn nodes(&self) -> Vec<&str> {
+        (self.operands.iter().copied())
+            .filter(|operand| immediate(operand).is_none())
+            .collect()
+    }
+
+    fn typed_operands(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        (self.operands.iter())
+            .map(|&operand| (operand, immediate(operand).map_or("Node", |(ty, _)| ty)))
+    }
+
+    fn has(&self, attribute: &str) -> bool {
+        self.attributes.contains(&attribute)
+    }
+}
+
+pub fn isle(kinds: &[Kind<'_>]) -> String {
+    let variants: Vec<_> = kinds.iter().map(Kind::variant).collect();
+    let mut isle = format!("(type Kind extern (enum {}))\n", variants.join(" "));
+    for kind in kinds {
+        let (name, variant, operands) = (kind.name, kind.variant(), kind.operands.join(" "));
+        let types: Vec<_> = kind.typed_operands().map(|(_, ty)| ty).collect();
+        let mut nodes = kind.nodes();
+        nodes.resize(3, "_");
+        let read = |operand: &&str| {
+            immediate(operand).map(|(_, extractor)| format!("({extractor} {operand})"))
+        };
+        let immediates: String = kind.operands.iter().filter_map(read).collect();
+        isle += &format!(
+            "(decl {name} (Type {}) Node) (extern constructor {name} {name})
+            (extractor ({name} ty {operands}) (and (node ty (Kind.{variant}) {}) {immediates}))\n",
+            types.join(" "),
+            nodes.join(" "),
+        );
+    }
+    isle
+}
+
+pub fn rust(kinds: &[Kind<'_>]) -> String {
+    let (mut variants, mut traits, mut opcodes, mut makers) =
+        (String::new(), String::new(), String::new(), String::new());
+    for kind in kinds {
+        let (name, variant, nodes) = (kind.name, kind.variant(), kind.nodes());
+        let rank = kind
+            .attributes
+            .iter()
+            .find_map(|word| word.strip_prefix("rank="));
+        variants += &format!("{variant},");
+        traits += &format!(
+            "Traits {{ name: {name:?}, operands: {}, rank: {}, is_commutative: {}, is_constant: {}, is_effect: {}, is_shared: {} }},",
+            nodes.len(),
+            rank.unwrap_or("0"),
+            kind.has("commutative"),
+            kind.has("constant"),
+            kind.has("effect"),
+            !kind.has("effect") && !kind.has("placed"),
+        );
+        if !kind.has("own") {
+            opcodes += &format!("Opcode::{variant} => Some(Self::{variant}),");
+        }
+        let parameters: String = kind
+            .typed_operands()
+            .map(|(operand, ty)| format!("{operand}: {ty},"))
+            .collect();
+        let immediates = kind
+            .operands
+            .iter()
+            .filter(|operand| immediate(operand).is_some());
+        let setters: String = immediates
+            .map(|operand| format!(".with_{operand}({operand})"))
+            .collect();
+        makers += &format!(
+            "#[inline] pub(crate) fn {name}(&mut self, ty: Type, {parameters}) -> Node {{
+                self.make(Operation::new(Kind::{variant}, ty, &[{}]){setters})
+            }}\n",
+            nodes.join(", "),
+        );
+    }
+    format!(
+        "#[derive(Clone, Copy, Debug, PartialEq, Eq)] pub(crate) enum Kind {{ {variants} }}
+        static TRAITS: [Traits; {}] = [{traits}];
+        impl Kind {{
+            /// The kind that means what a CLIF opcode does.
+            #[inline] pub(crate) fn of(opcode: Opcode) -> Option<Self> {{ match opcode {{ {opcodes} _ => None }} }}
+        }}
+        #[allow(dead_code)] impl Graph {{ {makers} }}",
+        kinds.len(),
+    )
+}

@@ -1,0 +1,261 @@
+//! The function as nodes in one vector, in the order that they run.
+//!
+//! Making a node applies the `simplify` rules, and reuses an equal node where one is at hand.
+
+mod bulk;
+mod calls;
+mod node;
+mod rules;
+pub(crate) mod terms;
+
+pub(crate) use bulk::{COPY_CHUNK, FILL_CHUNK};
+pub(crate) use calls::{Bound, Marshal, Outgoing};
+pub(crate) use node::{Area, Kind, Node, NodeData, Operation};
+
+use powerlift_isa::mir::{self, Span, SymbolUse};
+use powerlift_isa::types::{I64, I128};
+use powerlift_isa::{Origin, Part, PhysReg, Reg, Target, Type};
+use rustc_hash::FxHashMap;
+use std::ops::{Index, IndexMut};
+
+const RECENT: usize = 1 << 10;
+
+/// The nodes of a block.
+#[derive(Clone, Copy)]
+pub(crate) struct BlockNodes {
+    pub(crate) parameters: Span,
+    pub(crate) body: Span,
+}
+
+pub(crate) struct Graph {
+    pub(crate) target: Target,
+    /// The machine function, of which all but the instructions are known before selection.
+    pub(crate) function: mir::Function,
+    pub(crate) nodes: Vec<NodeData>,
+    pub(crate) blocks: Vec<BlockNodes>,
+    /// What the edges' arguments index until they are selected.
+    pub(crate) arguments: Vec<Node>,
+    /// What `bound` nodes index, and the operands and result registers that those index.
+    pub(crate) bounds: Vec<Bound>,
+    pub(crate) operands: Vec<(Node, PhysReg)>,
+    pub(crate) result_registers: Vec<PhysReg>,
+    /// Where the nodes being made come from.
+    pub(crate) origin: Origin,
+    /// Nodes from this one on have run by the time a new one does, and are worth reusing.
+    pub(crate) reusable_from: u32,
+    /// The latest node with each hash. An entry may be stale.
+    recent: Box<[Node; RECENT]>,
+    wide_constants: Vec<u128>,
+    wide_indices: FxHashMap<u128, u32>,
+    symbol_indices: FxHashMap<powerlift_isa::Symbol, u32>,
+    pub(crate) outgoing_size: u64,
+    pub(crate) slots_size: u64,
+    /// Room for a signature's parts and a call's results.
+    parts: Vec<Part>,
+    pub(crate) results: Vec<Node>,
+    pub(crate) trace: Option<Vec<(u16, Origin)>>,
+}
+
+impl Index<Node> for Graph {
+    type Output = NodeData;
+
+    #[inline]
+    fn index(&self, node: Node) -> &NodeData {
+        &self.nodes[node.0 as usize]
+    }
+}
+
+impl IndexMut<Node> for Graph {
+    #[inline]
+    fn index_mut(&mut self, node: Node) -> &mut NodeData {
+        &mut self.nodes[node.0 as usize]
+    }
+}
+
+impl Graph {
+    pub(crate) fn new(target: Target) -> Self {
+        Self {
+            target,
+            function: Default::default(),
+            nodes: Vec::new(),
+            blocks: Vec::new(),
+            arguments: Vec::new(),
+            bounds: Vec::new(),
+            operands: Vec::new(),
+            result_registers: Vec::new(),
+            origin: Origin::NONE,
+            reusable_from: 0,
+            recent: Box::new([Node::NONE; RECENT]),
+            wide_constants: Vec::new(),
+            wide_indices: Default::default(),
+            symbol_indices: Default::default(),
+            outgoing_size: 0,
+            slots_size: 0,
+            parts: Vec::new(),
+            results: Vec::new(),
+            trace: None,
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        // What an earlier function left there could otherwise change what is shared.
+        if self.nodes.len() < RECENT / 16 {
+            self.nodes
+                .iter()
+                .for_each(|data| self.recent[data.operation.hash() % RECENT] = Node::NONE);
+        } else {
+            self.recent.fill(Node::NONE);
+        }
+        self.function.clear();
+        self.nodes.clear();
+        self.blocks.clear();
+        self.arguments.clear();
+        self.bounds.clear();
+        self.operands.clear();
+        self.result_registers.clear();
+        self.wide_constants.clear();
+        self.wide_indices.clear();
+        self.symbol_indices.clear();
+        self.trace.iter_mut().for_each(Vec::clear);
+        (self.origin, self.reusable_from) = (Origin::NONE, 0);
+        (self.outgoing_size, self.slots_size) = (0, 0);
+        // What unused operands name, so that a rule can look at them.
+        self.push(Operation::new(Kind::Nop, I64, &[]));
+    }
+
+    /// The number that the next node will have.
+    #[inline]
+    pub(crate) fn next(&self) -> u32 {
+        self.nodes.len() as u32
+    }
+
+    /// Adds a node as it is.
+    #[inline]
+    pub(crate) fn push(&mut self, operation: Operation) -> Node {
+        self.nodes.push(NodeData {
+            operation,
+            origin: self.origin,
+            uses: 0,
+            reg: Reg::UNUSED,
+        });
+        Node(self.next() - 1)
+    }
+
+    /// A node that does what `operation` says.
+    pub(crate) fn make(&mut self, mut operation: Operation) -> Node {
+        let traits = operation.kind.traits();
+        if traits.is_constant {
+            return self.make_constant(operation);
+        } else if traits.is_commutative {
+            let rank = |index: usize| self[operation.operands[index]].operation.kind.traits().rank;
+            if rank(0) > rank(1) {
+                operation.operands.swap(0, 1);
+            }
+        }
+        let is_shared = operation.ty != I128 && (traits.is_shared || operation.is_readonly_load());
+        let slot = operation.hash() % RECENT;
+        let recent = self.recent[slot];
+        if is_shared && recent.0 >= self.reusable_from && self[recent].operation == operation {
+            return recent;
+        }
+
+        let node = self.push(operation);
+        if let Some(simpler) = rules::constructor_simplify(self, node) {
+            if node.0 + 1 == self.next() {
+                self.nodes.pop();
+            } else {
+                self[node].operation.kind = Kind::Nop;
+            }
+            return simpler;
+        }
+        for &operand in &operation.operands[..traits.operands.into()] {
+            self[operand].uses += 1;
+        }
+        if is_shared {
+            self.recent[slot] = node;
+        } else if operation.ty == I128
+            && !matches!(
+                operation.kind,
+                Kind::Iconcat | Kind::Store | Kind::AtomicStore
+            )
+        {
+            let [low, high] = [(); 2].map(|()| self.push(Operation::new(Kind::Result, I64, &[])));
+            return self.iconcat(I128, low, high);
+        }
+        node
+    }
+
+    /// A constant is made again for each use, so any equal node will do.
+    #[inline]
+    pub(crate) fn make_constant(&mut self, operation: Operation) -> Node {
+        let slot = operation.hash() % RECENT;
+        if self[self.recent[slot]].operation != operation {
+            self.recent[slot] = self.push(operation);
+        }
+        self.recent[slot]
+    }
+
+    /// Runs `make` with the nodes that it adds trapping as `code` says.
+    #[inline]
+    pub(crate) fn trapping<T>(
+        &mut self,
+        code: Option<cranelift_codegen::ir::TrapCode>,
+        make: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = self.origin;
+        self.origin = outer.with_trap(code);
+        let made = make(self);
+        self.origin = outer;
+        made
+    }
+
+    /// The same in simpler nodes, which are all new.
+    pub(crate) fn expand(&mut self, node: Node) -> Option<Node> {
+        (self.origin, self.reusable_from) = (self[node].origin, self.next());
+        rules::constructor_expand(self, node)
+    }
+
+    /// A machine integer that is zero just when `node` is.
+    #[inline]
+    pub(crate) fn truth(&mut self, node: Node) -> Node {
+        rules::constructor_truth(self, node)
+    }
+
+    /// The offset of a new stack slot, which is aligned to its size up to 16 bytes.
+    pub(crate) fn new_slot(&mut self, size: u64, alignment: u64) -> i64 {
+        let offset = self
+            .slots_size
+            .next_multiple_of(size.next_power_of_two().max(alignment).min(16));
+        self.slots_size = offset + size.max(1);
+        offset as i64
+    }
+
+    /// The address of a new stack slot.
+    pub(crate) fn temporary_slot(&mut self, size: i64) -> Node {
+        let offset = self.new_slot(size as u64, 8);
+        self.stack_addr(I64, Area::SLOTS, offset)
+    }
+
+    pub(crate) fn const128(&mut self, ty: Type, bits: u128) -> Node {
+        let index = *self.wide_indices.entry(bits).or_insert_with(|| {
+            self.wide_constants.push(bits);
+            self.wide_constants.len() as u32 - 1
+        });
+        self.vconst(ty, index.into())
+    }
+
+    pub(crate) fn address_of(&mut self, used: SymbolUse) -> Node {
+        let index = *self.symbol_indices.entry(used.symbol).or_insert_with(|| {
+            self.function.symbols.push(used);
+            self.function.symbols.len() as u32 - 1
+        });
+        self.symbol(I64, index.into())
+    }
+
+    #[inline]
+    pub(crate) fn fired(&mut self, rule: u16) {
+        if let Some(trace) = &mut self.trace {
+            trace.push((rule, self.origin));
+        }
+    }
+}

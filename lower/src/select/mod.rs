@@ -1,0 +1,392 @@
+//! Selects instructions for the nodes that are needed, from the last to the first.
+//!
+//! A node is needed if it has an effect, or if an instruction selected so far reads its register.
+//! So one that every user has folded in costs nothing.
+
+mod finish;
+mod hoist;
+mod terms;
+
+pub(crate) use terms::{Flags, Pair};
+
+use crate::graph::{Graph, Kind, Node};
+use crate::{Result, refuse};
+use cranelift_codegen::ir::{self, ArgumentExtension};
+use powerlift_isa::mir::{self, Binding, Span};
+use powerlift_isa::types::{I128, bit_count};
+use powerlift_isa::{
+    Address, Effects, Inst, Op, Origin, PhysReg, Reg, Target, Type, Width, pseudo,
+};
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+/// A target's rules, and the little else that selection needs to know of it.
+pub(crate) trait Backend: Sized {
+    fn lower(selector: &mut Selector<Self>, node: Node) -> Option<Reg>;
+    fn lower_pair(selector: &mut Selector<Self>, node: Node) -> Option<Pair>;
+    fn lower_effect(selector: &mut Selector<Self>, node: Node) -> Option<()>;
+    fn branch(selector: &mut Selector<Self>, condition: Node);
+    fn width_of(ty: Type) -> Width;
+    /// What a register holds for a constant of `ty`, whose upper bits are free to choose.
+    fn whole_constant(ty: Type, value: i64) -> i64;
+    fn copy(to: Reg, from: Reg) -> Inst;
+    fn extension(to: Reg, from: Reg, ty: Type, is_signed: bool) -> Inst;
+    /// An address for the access `op`, which cannot take this displacement.
+    fn far_address(
+        selector: &mut Selector<Self>,
+        op: Op,
+        ty: Type,
+        base: Reg,
+        offset: i64,
+    ) -> Address;
+    /// The bits to put in the pool for a whole vector.
+    fn pooled(_target: &Target, bits: u128) -> u128 {
+        bits
+    }
+}
+
+/// A virtual register, before they are numbered in order.
+#[derive(Clone, Copy)]
+struct Temporary {
+    /// The register that it has turned out to be, or `Reg::UNUSED`.
+    alias: Reg,
+    /// Its number in the machine function.
+    renamed: Reg,
+    width: Width,
+    /// Whether it stands for a node that is yet to be selected.
+    is_promise: bool,
+    /// It is the zero extension of this many low bits, and the sign extension of this many.
+    zero_bits: u8,
+    sign_bits: u8,
+}
+
+pub(crate) struct Selector<B> {
+    pub(crate) graph: Graph,
+    /// The instructions so far, last first. Those of the current node are in order until it is done.
+    selected: Vec<Inst>,
+    temporaries: Vec<Temporary>,
+    /// The node being selected, if it is one of the function's own.
+    root: Node,
+    block: usize,
+    hoisted: hoist::Hoisted,
+    pool_indices: rustc_hash::FxHashMap<u128, i64>,
+    /// A constant that no rule could make.
+    unselected: Option<Node>,
+    backend: PhantomData<B>,
+}
+
+impl<B> Deref for Selector<B> {
+    type Target = Graph;
+
+    #[inline]
+    fn deref(&self) -> &Graph {
+        &self.graph
+    }
+}
+
+impl<B> DerefMut for Selector<B> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Graph {
+        &mut self.graph
+    }
+}
+
+impl<B: Backend> Selector<B> {
+    pub(crate) fn new(target: Target) -> Self {
+        Self {
+            graph: Graph::new(target),
+            selected: Vec::new(),
+            temporaries: Vec::new(),
+            root: Node::NONE,
+            block: 0,
+            hoisted: Default::default(),
+            pool_indices: Default::default(),
+            unselected: None,
+            backend: PhantomData,
+        }
+    }
+
+    pub(crate) fn select(&mut self, source: &ir::Function) -> Result<&mir::Function> {
+        self.selected.clear();
+        self.temporaries.clear();
+        self.pool_indices.clear();
+        self.unselected = None;
+        self.hoisted.plan(&self.graph);
+        self.outgoing_size = self
+            .outgoing_size
+            .max(self.target.abi().frame_header.into());
+        let outcome = (0..self.blocks.len())
+            .rev()
+            .try_for_each(|block| self.select_block(block));
+        if let Some(node) = outcome.err().or(self.unselected) {
+            let data = self[node];
+            let what = format!(
+                "{}.{}",
+                data.operation.kind.traits().name,
+                data.operation.ty
+            );
+            let text = data.origin.inst().map_or(what.clone(), |inst| {
+                source.dfg.display_inst(inst).to_string()
+            });
+            return refuse(
+                data.origin,
+                format!(
+                    "`{text}` is not supported on {} (no rule for {what})",
+                    self.target.arch
+                ),
+            );
+        }
+        self.finish();
+        Ok(&self.graph.function)
+    }
+
+    /// Fails with a node that no rule covers.
+    fn select_block(&mut self, index: usize) -> std::result::Result<(), Node> {
+        self.block = index;
+        let (nodes, start) = (self.blocks[index], self.selected.len());
+        let last = nodes.body.end - 1;
+        self.select_terminator(Node(last))?;
+        self.place_hoisted();
+        for node in (nodes.body.start..last).rev().map(Node) {
+            if self.is_needed(node) {
+                self.root = node;
+                self.select_node(node)?;
+            }
+        }
+        self.function.blocks[index].insts = Span::since(start, &self.selected);
+        Ok(())
+    }
+
+    #[inline]
+    fn is_needed(&self, node: Node) -> bool {
+        let data = &self[node];
+        match data.operation.kind {
+            Kind::Result => false,
+            _ if data.reg != Reg::UNUSED || data.is_effect() => true,
+            Kind::Iconcat | Kind::Nop => false,
+            _ => {
+                data.operation.ty == I128
+                    && self
+                        .halves_of(node)
+                        .iter()
+                        .any(|&half| self[half].reg != Reg::UNUSED)
+            }
+        }
+    }
+
+    fn halves_of(&self, node: Node) -> [Node; 2] {
+        [Node(node.0 + 1), Node(node.0 + 2)]
+    }
+
+    fn select_terminator(&mut self, node: Node) -> std::result::Result<(), Node> {
+        let start = self.selected.len();
+        (self.root, self.origin) = (node, self[node].origin);
+        for edge in self.function.blocks[self.block].edges.range() {
+            let mir::Edge { to, arguments, .. } = self.function.edges[edge];
+            let first = self.function.arguments.len();
+            for (at, parameter) in arguments
+                .range()
+                .zip(self.blocks[to as usize].parameters.start..)
+            {
+                if self.is_parameter_used(Node(parameter), to as usize) {
+                    let reg = self.put_late(self.arguments[at]);
+                    self.function.arguments.push(reg);
+                }
+            }
+            self.graph.function.edges[edge].arguments =
+                Span::since(first, &self.function.arguments);
+        }
+        match self.parts(node) {
+            (_, Kind::Jump, ..) => _ = self.emit(pseudo::jump()),
+            (_, Kind::Brif, condition, ..) => B::branch(self, condition),
+            (_, Kind::BrTable, index, ..) => {
+                let index = self.put_in_reg(index);
+                self.emit(pseudo::jump_table(index));
+            }
+            _ => return self.select_node(node),
+        }
+        self.selected[start..].reverse();
+        Ok(())
+    }
+
+    /// Whether a parameter of block `index` needs its arguments.
+    fn is_parameter_used(&self, parameter: Node, index: usize) -> bool {
+        // The block of a back edge is selected before the users of the parameters that it feeds.
+        let is_reached_backwards =
+            self.function.is_irreducible || self.function.loop_headed_by(index).is_some();
+        if is_reached_backwards {
+            self[parameter].uses != 0
+        } else {
+            self[parameter].reg != Reg::UNUSED
+        }
+    }
+
+    fn select_node(&mut self, node: Node) -> std::result::Result<(), Node> {
+        let (start, first_temporary) = (self.selected.len(), self.temporaries.len());
+        let data = self[node];
+        let (kind, ty) = (data.operation.kind, data.operation.ty);
+        self.origin = data.origin;
+        let is_statement = kind.traits().is_effect
+            && !matches!(kind, Kind::AtomicLoad | Kind::AtomicRmw | Kind::AtomicCas);
+        let outcome = match kind {
+            Kind::Bound => Some(self.select_bound(node)),
+            Kind::LandingPad => Some(_ = self.emit(pseudo::landing_pad())),
+            Kind::GetReturnAddress => {
+                let address = self.define(Width::Integer, pseudo::return_address);
+                Some(self.fulfil(node, address, first_temporary))
+            }
+            _ if is_statement => B::lower_effect(self, node),
+            _ if ty == I128 => B::lower_pair(self, node).map(|(low, high)| {
+                let [first, second] = self.halves_of(node);
+                self.fulfil(first, low, first_temporary);
+                self.fulfil(second, high, first_temporary);
+            }),
+            _ => B::lower(self, node).map(|reg| self.fulfil(node, reg, first_temporary)),
+        };
+        if outcome.is_none() {
+            self.selected.truncate(start);
+            return self.select_expansion(node, is_statement);
+        }
+        self.selected[start..].reverse();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn select_expansion(
+        &mut self,
+        node: Node,
+        is_statement: bool,
+    ) -> std::result::Result<(), Node> {
+        let (first, start) = (self.next(), self.selected.len());
+        let result = self.expand(node).ok_or(node)?;
+        let last = self.next();
+        let pairs = match self.parts(result) {
+            _ if is_statement => [(Node::NONE, result); 2],
+            (I128, _, low, high, _) => [
+                (self.halves_of(node)[0], low),
+                (self.halves_of(node)[1], high),
+            ],
+            _ => [(node, result), (Node::NONE, result)],
+        };
+        for (promised, made) in pairs {
+            if self[promised].reg != Reg::UNUSED {
+                let reg = self.put_in_reg(made);
+                self.fulfil(promised, reg, usize::MAX);
+            }
+        }
+        self.selected[start..].reverse();
+        for new in (first..last).rev().map(Node) {
+            if self.is_needed(new) {
+                self.root = new;
+                self.select_node(new)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the register that a node's users read be `reg`.
+    #[inline]
+    fn fulfil(&mut self, node: Node, reg: Reg, first_temporary: usize) {
+        let promise = self[node].reg;
+        if promise == Reg::UNUSED {
+            return;
+        }
+        self.temporary_mut(promise).alias = reg;
+        let width = self.temporary_mut(promise).width;
+        let made = self.temporary_mut(reg);
+        debug_assert_eq!(
+            made.width == Width::Integer,
+            width == Width::Integer,
+            "{:?} is in the wrong bank",
+            self.kind_of(node)
+        );
+        if !made.is_promise && reg.index() - PhysReg::COUNT >= first_temporary {
+            made.width = width;
+        }
+    }
+
+    #[inline]
+    fn temporary_mut(&mut self, reg: Reg) -> &mut Temporary {
+        &mut self.temporaries[reg.index() - PhysReg::COUNT]
+    }
+
+    #[inline]
+    fn new_temporary(&mut self, width: Width, is_promise: bool) -> Reg {
+        self.temporaries.push(Temporary {
+            alias: Reg::UNUSED,
+            renamed: Reg::UNUSED,
+            width,
+            is_promise,
+            zero_bits: 64,
+            sign_bits: 64,
+        });
+        Reg((PhysReg::COUNT + self.temporaries.len() - 1) as u32)
+    }
+
+    /// Emits the instruction that `make` builds around a new register.
+    #[inline]
+    pub(crate) fn define(&mut self, width: Width, make: impl FnOnce(Reg) -> Inst) -> Reg {
+        let reg = self.new_temporary(width, false);
+        self.emit(make(reg));
+        reg
+    }
+
+    #[inline]
+    pub(crate) fn emit(&mut self, mut inst: Inst) -> Flags {
+        let row = inst.row();
+        let can_trap = row
+            .effects
+            .intersects(Effects::LOAD | Effects::STORE | Effects::TRAPS)
+            || row.inverse != 0;
+        inst.origin = if can_trap {
+            self.origin
+        } else {
+            self.origin.with_trap(None)
+        };
+        self.selected.push(inst);
+        Flags(self.selected.len() - 1)
+    }
+
+    fn select_bound(&mut self, node: Node) {
+        let bound = self.bounds[self.bits_of(node) as usize];
+        let first = self.function.bound.len();
+        for at in bound.operands.range() {
+            let (operand, register) = self.operands[at];
+            let reg = self.put_late(operand);
+            self.function.bound.push((reg, register));
+        }
+        let uses = Span::since(first, &self.function.bound);
+        for (at, result) in bound.results.range().zip((node.0 + 1..).map(Node)) {
+            let (reg, operation) = (self[result].reg, self[result].operation);
+            if reg == Reg::UNUSED {
+                continue;
+            } else if operation.detail == ArgumentExtension::Uext as u8 {
+                self.note_extension(reg, bit_count(operation.ty), 64);
+            } else if operation.detail == ArgumentExtension::Sext as u8 {
+                self.note_extension(reg, 64, bit_count(operation.ty));
+            }
+            let register = self.result_registers[at];
+            self.function.bound.push((reg, register));
+        }
+        let defs = Span::since(uses.end as usize, &self.function.bound);
+        self.emit_binding(
+            bound.op,
+            Binding {
+                uses,
+                defs,
+                clobbers: bound.clobbers,
+                call: bound.call,
+            },
+        );
+    }
+
+    fn emit_binding(&mut self, op: Op, binding: Binding) {
+        let index = self.function.bindings.len() as i64;
+        self.function.bindings.push(binding);
+        self.emit(Inst {
+            op,
+            origin: Origin::NONE,
+            ..pseudo::bind(index)
+        });
+    }
+}

@@ -1,0 +1,358 @@
+//! Chooses which values are in which registers when a block starts.
+
+use crate::Allocator;
+use crate::value::{Point, end_of};
+use powerlift_isa::mir::{Function, Loop, NONE, Span};
+use powerlift_isa::{PhysReg, Reg, RegSet};
+
+/// Loops that hold deeper nests than this load nothing ahead, which keeps the work linear.
+const PRELOAD_HEIGHT: u32 = 2;
+/// The registers of a bank that loading ahead leaves to the loop's own values.
+const WORKING_REGISTERS: u32 = 3;
+/// How many recorded values an eviction may look through to move itself out of a loop.
+const REWRITE_LIMIT: usize = 1024;
+
+/// A value in a register at the start or end of a block.
+#[derive(Clone, Copy)]
+pub(crate) struct Resident {
+    /// The value, or [`Reg::UNUSED`] if it has since been taken out.
+    pub(crate) reg: Reg,
+    pub(crate) register: PhysReg,
+    pub(crate) is_dirty: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct BlockStates {
+    /// Recorded only if the block does not simply continue its one predecessor.
+    pub(crate) entry: Span,
+    pub(crate) exit: Span,
+    /// The latest edge into it that the scan has passed.
+    incoming: u32,
+    /// The registers of its parameters, if it is a loop's header.
+    parameters: RegSet,
+}
+
+#[derive(Default)]
+pub(crate) struct States {
+    pub(crate) residents: Vec<Resident>,
+    pub(crate) blocks: Vec<BlockStates>,
+    /// For each edge that the scan has passed, its block and the previous edge to the same place.
+    sources: Vec<(u32, u32)>,
+    /// Values that a loop uses but does not define, with how often a block uses each.
+    invariants: Vec<(Reg, f32)>,
+}
+
+impl States {
+    pub(crate) fn reset(&mut self, function: &Function) {
+        let unvisited = BlockStates {
+            entry: Span::default(),
+            exit: Span::default(),
+            incoming: NONE,
+            parameters: RegSet::EMPTY,
+        };
+        self.residents.clear();
+        self.blocks.clear();
+        self.blocks.resize(function.blocks.len(), unvisited);
+        self.sources.resize(function.edges.len(), (0, NONE));
+    }
+
+    /// The edges into `block` that the scan has passed, each with the block that it leaves.
+    fn incoming(&self, block: usize) -> impl Iterator<Item = (usize, usize)> {
+        let link = |edge: u32| Some(edge as usize).filter(|_| edge != NONE);
+        std::iter::successors(link(self.blocks[block].incoming), move |&edge| {
+            link(self.sources[edge].1)
+        })
+        .map(|edge| (edge, self.sources[edge].0 as usize))
+    }
+}
+
+/// Whether edges into block `index` may need moves.
+#[inline]
+pub(crate) fn is_join(function: &Function, index: usize) -> bool {
+    let block = &function.blocks[index];
+    block.predecessors > 1 || !block.parameters.is_empty()
+}
+
+/// The first and last points of a loop.
+pub(crate) fn points_of(function: &Function, cycle: &Loop) -> (Point, Point) {
+    let blocks = &function.blocks[cycle.blocks];
+    (2 * blocks[0].insts.start, end_of(&blocks[blocks.len() - 1]))
+}
+
+impl Allocator {
+    pub(crate) fn leave_block(&mut self, function: &Function) {
+        let index = self.here.block;
+        let mut is_needed = false;
+        for at in function.blocks[index].edges.range() {
+            let edge = &function.edges[at];
+            let to = edge.to as usize;
+            is_needed |= to != index + 1 || is_join(function, to);
+            self.states.sources[at] = (index as u32, self.states.blocks[to].incoming);
+            self.states.blocks[to].incoming = at as u32;
+            for argument in edge.arguments.range() {
+                let value = &mut self.values[function.arguments[argument]];
+                value.next_use = self.liveness.following_argument[argument];
+                value.touched = self.here.end;
+            }
+        }
+        if is_needed {
+            self.states.blocks[index].exit = self.record();
+        }
+    }
+
+    fn record(&mut self) -> Span {
+        let start = self.states.residents.len();
+        for register in self.registers.occupied {
+            self.states.residents.push(Resident {
+                reg: self.registers.occupant(register),
+                register,
+                is_dirty: self.registers.dirty.contains(register),
+            });
+        }
+        Span::since(start, &self.states.residents)
+    }
+
+    pub(crate) fn enter_block(&mut self, function: &Function) {
+        let index = self.here.block;
+        let frequency = |&(edge, _): &(usize, usize)| function.edges[edge].frequency;
+        let likelier = |best, other| {
+            if frequency(&other) > frequency(&best) {
+                other
+            } else {
+                best
+            }
+        };
+        let Some((edge, from)) = self.states.incoming(index).reduce(likelier) else {
+            return;
+        };
+        if from + 1 != index {
+            self.registers
+                .occupied
+                .for_each(|register| self.release(register));
+            for at in self.states.blocks[from].exit.range() {
+                let resident = self.states.residents[at];
+                if resident.reg != Reg::UNUSED {
+                    self.occupy(resident.register, resident.reg, resident.is_dirty);
+                }
+            }
+        }
+        let block = &function.blocks[index];
+        let header = function
+            .loops
+            .get(block.in_loop as usize)
+            .map(|around| around.blocks.start);
+        self.registers.reserved = header.map_or(RegSet::EMPTY, |header| {
+            self.states.blocks[header as usize].parameters
+        });
+
+        // A parameter would like the register of its likeliest argument.
+        let arguments = &function.arguments[function.edges[edge].arguments];
+        for (&argument, parameter) in arguments.iter().zip(block.parameters.start..) {
+            if let Some(register) = self.values[argument].register
+                && !self
+                    .liveness
+                    .presence(&self.values[argument], index)
+                    .is_live_in
+            {
+                self.values[Reg(parameter)].home = Some(register);
+            }
+        }
+        for register in self.registers.occupied {
+            let value = &self.values[self.registers.occupant(register)];
+            if !self.liveness.presence(value, index).is_live_in {
+                self.release(register);
+            }
+        }
+        if is_join(function, index) {
+            self.join(function, edge);
+        }
+    }
+
+    /// Adapts the state that the `likeliest` edge brings to the block's other edges and its needs.
+    fn join(&mut self, function: &Function, likeliest: usize) {
+        let index = self.here.block;
+        let headed = function.loop_headed_by(index);
+        let has_calls = headed.is_some_and(|cycle| self.liveness.has_call(cycle.blocks));
+        let refuges = self.meet_other_edges(function, likeliest);
+        self.place_parameters(function);
+        for register in self.registers.occupied & self.file.call_clobbers.whole {
+            let reg = self.registers.occupant(register);
+            let value = &self.values[reg];
+            if !value.crosses_call || !self.liveness.presence(value, index).has_call_ahead {
+                continue;
+            }
+            let free = self.free_preserved(reg);
+            let shared = refuges[register.index()].filter(|&refuge| free.contains(refuge));
+            match shared.or_else(|| has_calls.then(|| self.choose_preserved(value, free))?) {
+                Some(refuge) => self.relocate(register, refuge),
+                None if has_calls => self.release(register),
+                None => {}
+            }
+        }
+        if let Some(cycle) = headed.filter(|cycle| cycle.height <= PRELOAD_HEIGHT) {
+            self.preload(function, cycle, has_calls);
+        }
+        self.states.blocks[index].entry = self.record();
+    }
+
+    /// Drops the values that most edges would have to reload.
+    ///
+    /// Returns, for each register, one that calls preserve and that holds its value on another edge.
+    fn meet_other_edges(
+        &mut self,
+        function: &Function,
+        likeliest: usize,
+    ) -> [Option<PhysReg>; PhysReg::COUNT] {
+        let mut refuges = [None; PhysReg::COUNT];
+        let mut missed = RegSet::EMPTY;
+        let least_heeded = function.edges[likeliest].frequency / 4.0;
+        for (edge, from) in self
+            .states
+            .incoming(self.here.block)
+            .filter(|&(edge, _)| edge != likeliest)
+        {
+            let mut present = RegSet::EMPTY;
+            for theirs in &self.states.residents[self.states.blocks[from].exit] {
+                if theirs.reg != Reg::UNUSED
+                    && let Some(ours) = self.values[theirs.reg].register
+                {
+                    present |= RegSet::of(ours);
+                    if theirs.is_dirty {
+                        self.registers.dirty |= RegSet::of(ours);
+                    }
+                    if !self.file.call_clobbers.whole.contains(theirs.register) {
+                        refuges[ours.index()] = Some(theirs.register);
+                    }
+                }
+            }
+            if function.edges[edge].frequency >= least_heeded {
+                missed |= self.registers.occupied - present;
+            }
+        }
+        for register in missed {
+            if self.values[self.registers.occupant(register)].next_use > self.here.end {
+                self.release(register);
+            }
+        }
+        refuges
+    }
+
+    fn place_parameters(&mut self, function: &Function) {
+        let index = self.here.block;
+        let parameters = function.blocks[index].parameters;
+        let mut placed = RegSet::EMPTY;
+        // Those that can stay in their argument's register go first, so that no other takes it.
+        for must_be_home in [true, false] {
+            for reg in (parameters.start..parameters.end).map(Reg) {
+                let value = &self.values[reg];
+                if value.next_use == NONE || value.register.is_some() {
+                    continue;
+                }
+                let (bank, home) = (value.width.bank(), value.home);
+                let mut choice = self.choose(reg, self.free_among(bank));
+                if must_be_home && choice != home {
+                    continue;
+                } else if !must_be_home && choice.is_none() {
+                    choice = self.displaced_by(function, reg, bank - placed);
+                    choice
+                        .into_iter()
+                        .for_each(|register| self.release(register));
+                }
+                self.values[reg].home = None;
+                self.values[reg].touched = self.here.point();
+                if let Some(register) = choice {
+                    self.define(reg, register);
+                    placed |= RegSet::of(register);
+                }
+            }
+        }
+        if function.loop_headed_by(index).is_some() {
+            self.states.blocks[index].parameters = placed;
+            self.registers.reserved = placed;
+        }
+    }
+
+    /// Brings into registers the values that a loop uses, the most used first.
+    fn preload(&mut self, function: &Function, cycle: &Loop, has_calls: bool) {
+        let header = &function.blocks[self.here.block];
+        let mut invariants = std::mem::take(&mut self.states.invariants);
+        invariants.clear();
+        for index in cycle.blocks.range() {
+            let frequency = function.blocks[index].frequency;
+            let outer = self
+                .liveness
+                .exposed_in(index)
+                .iter()
+                .map(|exposed| exposed.reg);
+            let absent = outer.filter(|&reg| {
+                reg.0 < header.parameters.start && self.values[reg].register.is_none()
+            });
+            // A use that runs less often than the loop is entered is cheaper where it is.
+            invariants.extend(
+                absent
+                    .map(|reg| (reg, frequency))
+                    .filter(|_| frequency * 8.0 > header.frequency),
+            );
+        }
+        invariants.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        let (_, end) = points_of(function, cycle);
+        for &(reg, _) in invariants.iter().take(PhysReg::COUNT) {
+            let value = self.values[reg];
+            if value.register.is_some() || has_calls && value.is_recomputable {
+                continue;
+            }
+            let (suitable, spare) = match has_calls {
+                true => (self.preserving(reg), 1),
+                false => (value.width.bank(), WORKING_REGISTERS),
+            };
+            if self.free_among(suitable).size() <= spare {
+                let mut occupied = (suitable & self.registers.occupied) - self.registers.reserved;
+                let is_idle = |register: &PhysReg| {
+                    self.values[self.registers.occupant(*register)].next_use > end
+                };
+                let Some(idle) = occupied.find(is_idle) else {
+                    continue;
+                };
+                self.release(idle);
+            }
+            if let Some(register) = self.choose(reg, self.free_among(suitable)) {
+                self.occupy(register, reg, false);
+            }
+        }
+        self.states.invariants = invariants;
+    }
+
+    /// Takes `reg` out of its register from the start of the loops that have not touched it yet.
+    ///
+    /// Then it is stored on the way in, and the back edges need not load it again.
+    pub(crate) fn evict_before_loop(&mut self, function: &Function, reg: Reg) -> bool {
+        let block = &function.blocks[self.here.block];
+        let value = &self.values[reg];
+        let mut first_resident = None;
+        let mut around = block.in_loop;
+        while let Some(cycle) = function.loops.get(around as usize) {
+            let (start, end) = points_of(function, cycle);
+            let entry = self.states.blocks[cycle.blocks.start as usize].entry.start as usize;
+            let is_rare =
+                block.frequency * 8.0 < function.blocks[cycle.blocks.start as usize].frequency;
+            if value.touched >= start
+                || is_rare && value.next_use <= end
+                || self.states.residents.len() - entry > REWRITE_LIMIT
+            {
+                break;
+            }
+            first_resident = Some(entry);
+            around = cycle.parent;
+        }
+        let Some(first) = first_resident else {
+            return false;
+        };
+        for resident in self.states.residents[first..]
+            .iter_mut()
+            .filter(|r| r.reg == reg)
+        {
+            resident.reg = Reg::UNUSED;
+        }
+        true
+    }
+}

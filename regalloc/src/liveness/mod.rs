@@ -1,0 +1,216 @@
+//! Finds each value's uses, in one backward walk, and then the blocks where it is live.
+
+mod sets;
+
+pub(crate) use sets::Presence;
+
+use crate::value::{NO_HINT, Point, Value, Values, end_of, point};
+use powerlift_isa::mir::{Block, Function, NONE, Span};
+use powerlift_isa::{Effects, Inst, PhysReg, Reg, RegisterFile, Width, pseudo};
+
+/// The use of a value in a block that does not define it.
+#[derive(Clone, Copy)]
+pub(crate) struct Exposed {
+    pub(crate) reg: Reg,
+    /// The last use in the block.
+    last: Point,
+}
+
+#[derive(Clone, Copy, Default)]
+struct BlockFacts {
+    exposed: Span,
+    /// The first call that is likely to run, or `NONE`.
+    first_call: Point,
+    /// How many blocks from this one on have such a call.
+    calling_blocks: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Liveness {
+    /// For each operand that is read, the value's next use.
+    pub(crate) following: Vec<[Point; 4]>,
+    /// The same for each of the function's bound operands and edge arguments.
+    pub(crate) following_bound: Vec<Point>,
+    pub(crate) following_argument: Vec<Point>,
+    exposed: Vec<Exposed>,
+    blocks: Vec<BlockFacts>,
+    sets: sets::Sets,
+}
+
+/// The block that the backward walk is in.
+struct Walk<'a> {
+    values: &'a mut Values,
+    exposed: &'a mut Vec<Exposed>,
+    block: &'a Block,
+    end: Point,
+    next_call: Point,
+}
+
+impl Liveness {
+    pub(crate) fn analyse(
+        &mut self,
+        function: &Function,
+        file: &RegisterFile,
+        values: &mut Values,
+    ) {
+        values.0.clear();
+        (values.0).extend(
+            function.widths[PhysReg::COUNT..]
+                .iter()
+                .copied()
+                .map(Value::new),
+        );
+        self.following.resize(function.insts.len(), [NONE; 4]);
+        self.following_bound.resize(function.bound.len(), NONE);
+        self.following_argument
+            .resize(function.arguments.len(), NONE);
+        self.blocks
+            .resize(function.blocks.len() + 1, BlockFacts::default());
+        self.blocks[function.blocks.len()] = BlockFacts::default();
+        self.exposed.clear();
+        for index in (0..function.blocks.len()).rev() {
+            self.walk_block(function, file, values, index);
+        }
+        self.sets
+            .compute(function, values, &self.blocks, &self.exposed);
+    }
+
+    fn walk_block(
+        &mut self,
+        function: &Function,
+        file: &RegisterFile,
+        values: &mut Values,
+        index: usize,
+    ) {
+        let block = &function.blocks[index];
+        let first_exposed = self.exposed.len();
+        let mut walk = Walk {
+            values,
+            exposed: &mut self.exposed,
+            block,
+            end: end_of(block),
+            next_call: NONE,
+        };
+        for edge in function.edges[block.edges].iter().rev() {
+            let first_parameter = function.blocks[edge.to as usize].parameters.start;
+            for (offset, at) in edge.arguments.range().enumerate().rev() {
+                let argument = function.arguments[at];
+                self.following_argument[at] = walk.read(argument, walk.end);
+                let value = &mut walk.values[argument];
+                value.is_argument = true;
+                if value.hint == NO_HINT || !value.hint.is_virtual() {
+                    value.hint = Reg(first_parameter + offset as u32);
+                }
+            }
+        }
+        for position in block.insts.range().rev() {
+            let inst = &function.insts[position];
+            let row = inst.row();
+            if row.effects.contains(Effects::BINDS) {
+                walk.binding(function, position, &mut self.following_bound);
+                continue;
+            }
+            let (defs, count) = (usize::from(row.defs), usize::from(row.count).min(4));
+            for (&reg, operand) in inst.regs.iter().zip(&row.operands).take(defs) {
+                if reg.is_virtual() {
+                    let value = walk.write(reg, position);
+                    value.is_recomputable =
+                        row.effects.is_empty() && is_recomputable(inst, value, file);
+                    if operand.tie != 0 {
+                        walk.values[inst.regs[usize::from(operand.tie)]].hint = reg;
+                    }
+                }
+            }
+            let following = &mut self.following[position];
+            for operand in (defs..count).rev() {
+                if inst.regs[operand].is_virtual() {
+                    following[operand] = walk.read(inst.regs[operand], point(position));
+                }
+            }
+        }
+        for parameter in block.parameters.start..block.parameters.end {
+            walk.write(Reg(parameter), block.insts.start as usize)
+                .is_parameter = true;
+        }
+        let first_call = walk.next_call;
+        self.blocks[index] = BlockFacts {
+            exposed: Span::since(first_exposed, &self.exposed),
+            first_call,
+            calling_blocks: self.blocks[index + 1].calling_blocks + u32::from(first_call != NONE),
+        };
+    }
+
+    /// Where a value that outlives its block stands in block `index`.
+    #[inline]
+    pub(crate) fn presence(&self, value: &Value, index: usize) -> Presence {
+        self.sets.presence(value, index)
+    }
+
+    /// The values that block `index` uses and does not define.
+    pub(crate) fn exposed_in(&self, index: usize) -> &[Exposed] {
+        &self.exposed[self.blocks[index].exposed]
+    }
+
+    /// Whether one of these blocks has a call that is likely to run.
+    pub(crate) fn has_call(&self, blocks: Span) -> bool {
+        self.blocks[blocks.start as usize].calling_blocks
+            != self.blocks[blocks.end as usize].calling_blocks
+    }
+}
+
+impl Walk<'_> {
+    /// Notes a use, and returns the one after it.
+    #[inline]
+    fn read(&mut self, reg: Reg, at: Point) -> Point {
+        let value = &mut self.values[reg];
+        let following = std::mem::replace(&mut value.next_use, at);
+        value.weight += self.block.frequency;
+        value.end = value.end.max(at);
+        if reg.0 < self.block.parameters.start && following > self.end {
+            self.exposed.push(Exposed { reg, last: at });
+        }
+        following
+    }
+
+    #[inline]
+    fn write(&mut self, reg: Reg, position: usize) -> &mut Value {
+        let value = &mut self.values[reg];
+        value.def = position as u32;
+        value.crosses_call = self.next_call < value.end;
+        if value.end > self.end {
+            value.global = 0;
+        }
+        value
+    }
+
+    fn binding(&mut self, function: &Function, position: usize, following: &mut [Point]) {
+        let inst = &function.insts[position];
+        let binding = &function.bindings[inst.index()];
+        for &(reg, _) in &function.bound[binding.defs] {
+            self.write(reg, position);
+        }
+        if inst.op == pseudo::op::CALL && !self.block.is_cold && !binding.clobbers.whole.is_empty()
+        {
+            self.next_call = point(position);
+        }
+        for at in binding.uses.range().rev() {
+            let (reg, register) = function.bound[at];
+            following[at] = self.read(reg, point(position));
+            let value = &mut self.values[reg];
+            if value.hint == NO_HINT || !value.hint.is_virtual() {
+                value.hint = register.reg();
+            }
+        }
+    }
+}
+
+/// Whether an instruction without effects can make its value again, in any register.
+#[inline]
+fn is_recomputable(inst: &Inst, value: &Value, file: &RegisterFile) -> bool {
+    let is_invariant = |reg: &Reg| !reg.is_virtual() && file.invariant.contains(reg.physical());
+    inst.uses().iter().all(is_invariant)
+        && inst.row().defs == 1
+        && (value.width.bank() & file.allocatable) - inst.row().operands[0].class.registers() == Default::default()
+        // An argument may go straight to a slot, and only general registers have a scratch.
+        && (value.width == Width::Integer || !value.is_argument)
+}

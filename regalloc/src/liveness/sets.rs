@@ -1,0 +1,289 @@
+//! The blocks where each value is live, for the values that outlive their own.
+//!
+//! Values go in groups of 64, in the order of their definitions. A group has one word for each
+//! block between its first definition and its last end, so short ranges cost little.
+
+use super::{BlockFacts, Exposed};
+use crate::value::{Point, Value, Values, end_of};
+use powerlift_isa::mir::{Function, NONE};
+use powerlift_isa::{PhysReg, Reg};
+
+const GROUP: usize = 64;
+
+/// The words that a function may have for each instruction. The groups beyond have no holes.
+const WORDS_PER_INSTRUCTION: usize = 2;
+
+/// Where a value stands in a block.
+#[derive(Clone, Copy)]
+pub(crate) struct Presence {
+    pub(crate) is_live_in: bool,
+    pub(crate) is_live_out: bool,
+    /// Whether some way on from the block's start has it live across a call.
+    pub(crate) has_call_ahead: bool,
+}
+
+/// A [`Presence`] for each value of a group.
+#[derive(Clone, Copy, Default)]
+struct Words {
+    live_in: u64,
+    live_out: u64,
+    call_ahead: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Group {
+    first_block: u32,
+    last_block: u32,
+    /// Where its words start, or `NONE` if it has none.
+    words: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Global {
+    reg: Reg,
+    def_block: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Sets {
+    globals: Vec<Global>,
+    groups: Vec<Group>,
+    words: Vec<Words>,
+    /// The last point of each block.
+    block_ends: Vec<Point>,
+    /// For each block, the last that has an edge back to it, or 0.
+    latches: Vec<u32>,
+    /// The first and last blocks of the cycles seen so far, merged where they overlap.
+    cycles: Vec<(u32, u32)>,
+}
+
+impl Sets {
+    #[inline]
+    pub(super) fn presence(&self, value: &Value, block: usize) -> Presence {
+        let Some(group) = self.groups.get(value.global as usize / GROUP) else {
+            return Presence::NOWHERE;
+        };
+        if group.words == NONE {
+            return self.presence_without_holes(value, block);
+        } else if block > group.last_block as usize || block < group.first_block as usize {
+            return Presence::NOWHERE;
+        }
+        let words = &self.words[group.words as usize + block - group.first_block as usize];
+        let has = |word: u64| word >> (value.global as usize % GROUP) & 1 != 0;
+        Presence {
+            is_live_in: has(words.live_in),
+            is_live_out: has(words.live_out),
+            has_call_ahead: has(words.call_ahead),
+        }
+    }
+
+    #[cold]
+    fn presence_without_holes(&self, value: &Value, block: usize) -> Presence {
+        let is_defined = block > self.globals[value.global as usize].def_block as usize;
+        Presence {
+            is_live_in: is_defined && value.end > self.block_ends[block - 1],
+            is_live_out: value.end >= self.block_ends[block],
+            has_call_ahead: value.crosses_call,
+        }
+    }
+
+    pub(super) fn compute(
+        &mut self,
+        function: &Function,
+        values: &mut Values,
+        facts: &[BlockFacts],
+        exposed: &[Exposed],
+    ) {
+        self.groups.clear();
+        self.words.clear();
+        self.globals.clear();
+        if exposed.is_empty() {
+            return;
+        }
+        self.number_globals(function, values);
+        if function.is_irreducible || !function.loops.is_empty() {
+            self.extend_around_cycles(function, values);
+        }
+        self.form_groups(function, values);
+        for (block, facts) in facts.iter().enumerate() {
+            for used in &exposed[facts.exposed.range()] {
+                let value = &values[used.reg];
+                let group = self.groups[value.global as usize / GROUP];
+                if group.words != NONE {
+                    let words =
+                        &mut self.words[(group.words + block as u32 - group.first_block) as usize];
+                    let bit = value.global as usize % GROUP;
+                    words.live_in |= 1 << bit;
+                    words.call_ahead |= u64::from(facts.first_call < used.last) << bit;
+                }
+            }
+        }
+        for (group, globals) in self.groups.iter().zip(self.globals.chunks(GROUP)) {
+            if group.words == NONE {
+                for global in globals {
+                    let value = &mut values[global.reg];
+                    let last = self.block_ends.partition_point(|&end| end < value.end);
+                    value.crosses_call |= facts[global.def_block as usize + 1].calling_blocks
+                        > facts[last + 1].calling_blocks;
+                }
+                continue;
+            }
+            let words = &mut self.words[group.words as usize..]
+                [..=(group.last_block - group.first_block) as usize];
+            let crossing = propagate(function, facts, group.first_block as usize, globals, words);
+            for (bit, global) in globals.iter().enumerate() {
+                values[global.reg].crosses_call |= crossing >> bit & 1 != 0;
+            }
+        }
+    }
+
+    fn number_globals(&mut self, function: &Function, values: &mut Values) {
+        self.block_ends.clear();
+        self.block_ends.extend(function.blocks.iter().map(end_of));
+        let mut def_block = 0;
+        for (value, number) in values.0.iter_mut().zip(PhysReg::COUNT as u32..) {
+            if value.global != NONE {
+                while self.block_ends[def_block as usize] < 2 * value.def {
+                    def_block += 1;
+                }
+                value.global = self.globals.len() as u32;
+                let reg = Reg(number);
+                self.globals.push(Global { reg, def_block });
+            }
+        }
+    }
+
+    /// Makes a value that is used in a cycle that starts after its definition last to its end.
+    fn extend_around_cycles(&mut self, function: &Function, values: &mut Values) {
+        self.latches.clear();
+        self.latches.resize(function.blocks.len(), 0);
+        for (index, block) in function.blocks.iter().enumerate() {
+            for edge in function.edges[block.edges]
+                .iter()
+                .filter(|edge| edge.to as usize <= index)
+            {
+                self.latches[edge.to as usize] = index as u32;
+            }
+        }
+        self.cycles.clear();
+        let mut seen_from = function.blocks.len() as u32;
+        for global in self.globals.iter().rev() {
+            while seen_from > global.def_block + 1 {
+                seen_from -= 1;
+                let mut last = self.latches[seen_from as usize];
+                if last != 0 {
+                    while let Some((_, inner_last)) = self.cycles.pop_if(|cycle| cycle.0 <= last) {
+                        last = last.max(inner_last);
+                    }
+                    self.cycles.push((seen_from, last));
+                }
+            }
+            let value = &mut values[global.reg];
+            let starts_later =
+                |&(first, _): &(u32, u32)| self.block_ends[first as usize - 1] >= value.end;
+            if let Some(&(_, last)) = self.cycles.get(self.cycles.partition_point(starts_later)) {
+                value.end = value.end.max(self.block_ends[last as usize]);
+            }
+        }
+    }
+
+    fn form_groups(&mut self, function: &Function, values: &Values) {
+        // Two passes find liveness only if every cycle is a natural loop.
+        let budget = match function.is_irreducible {
+            true => 0,
+            false => WORDS_PER_INSTRUCTION * function.insts.len() + (1 << 16),
+        };
+        let mut total = 0;
+        for globals in self.globals.chunks(GROUP) {
+            let end = globals
+                .iter()
+                .fold(0, |end, global| values[global.reg].end.max(end));
+            let first_block = globals[0].def_block;
+            let last_block = self
+                .block_ends
+                .partition_point(|&block_end| block_end < end) as u32;
+            let length = (last_block - first_block) as usize + 1;
+            let mut words = NONE;
+            if total + length <= budget {
+                words = total as u32;
+                total += length;
+            }
+            self.groups.push(Group {
+                first_block,
+                last_block,
+                words,
+            });
+        }
+        self.words.resize(total, Words::default());
+    }
+}
+
+impl Presence {
+    const NOWHERE: Self = Self {
+        is_live_in: false,
+        is_live_out: false,
+        has_call_ahead: false,
+    };
+}
+
+/// Completes one group's words from its uses, and returns the values that cross a call.
+fn propagate(
+    function: &Function,
+    facts: &[BlockFacts],
+    first: usize,
+    globals: &[Global],
+    words: &mut [Words],
+) -> u64 {
+    let mut defined = globals.len();
+    for at in (0..words.len()).rev() {
+        let index = first + at;
+        while defined > 0 && globals[defined - 1].def_block as usize >= index {
+            defined -= 1;
+        }
+        let defined_before = u64::MAX.unbounded_shr((GROUP - defined) as u32);
+        let (mut live_out, mut call_ahead) = (0, 0);
+        for edge in &function.edges[function.blocks[index].edges] {
+            if let Some(successor) = words[at + 1..].get((edge.to as usize).wrapping_sub(index + 1))
+            {
+                live_out |= successor.live_in;
+                call_ahead |= successor.call_ahead;
+            }
+        }
+        if facts[index].first_call != NONE {
+            call_ahead = live_out;
+        }
+        words[at].live_out = live_out;
+        words[at].live_in |= live_out & defined_before;
+        words[at].call_ahead |= call_ahead & defined_before;
+    }
+
+    // What is live at a loop's header is live throughout the loop.
+    let mut crossing = 0;
+    for at in 0..words.len() {
+        if let Some(innermost) = function
+            .loops
+            .get(function.blocks[first + at].in_loop as usize)
+        {
+            let header_of = |blocks: u32| (blocks as usize).checked_sub(first);
+            if innermost.blocks.start as usize == first + at {
+                let parent = function.loops.get(innermost.parent as usize);
+                if let Some(outer) = parent.and_then(|parent| header_of(parent.blocks.start)) {
+                    words[at].live_in |= words[outer].live_in;
+                    words[at].call_ahead |= words[outer].call_ahead;
+                }
+                if facts[first + at].calling_blocks
+                    != facts[innermost.blocks.end as usize].calling_blocks
+                {
+                    words[at].call_ahead = words[at].live_in;
+                }
+            }
+            if let Some(header) = header_of(innermost.blocks.start).map(|header| words[header]) {
+                words[at].live_in |= header.live_in;
+                words[at].live_out |= header.live_in;
+                words[at].call_ahead |= header.call_ahead;
+            }
+        }
+        crossing |= words[at].call_ahead;
+    }
+    crossing
+}

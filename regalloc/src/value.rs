@@ -1,0 +1,99 @@
+//! What the allocator knows about each virtual register.
+
+use powerlift_isa::mir::{Block, NONE};
+use powerlift_isa::{PhysReg, Reg, Width};
+use std::ops::{Index, IndexMut};
+
+/// A point in the function: twice an instruction's index, or one more for the edges after it.
+pub(crate) type Point = u32;
+
+#[inline]
+pub(crate) const fn point(inst: usize) -> Point {
+    2 * inst as u32
+}
+
+/// Where a block's edges read their arguments.
+#[inline]
+pub(crate) const fn end_of(block: &Block) -> Point {
+    2 * block.insts.end - 1
+}
+
+pub(crate) const NO_HINT: Reg = Reg(NONE);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Value {
+    /// The defining instruction, or the first of a parameter's block.
+    pub(crate) def: u32,
+    /// No later point has it live.
+    pub(crate) end: Point,
+    /// Its next use in the order of the instructions, or `NONE`.
+    pub(crate) next_use: Point,
+    /// The last point at which the scan read, wrote or moved it.
+    pub(crate) touched: Point,
+    /// Its number among the values that outlive their block, or `NONE`.
+    pub(crate) global: u32,
+    /// The register that a use needs, or the value that it becomes.
+    pub(crate) hint: Reg,
+    /// How often it is used.
+    pub(crate) weight: f32,
+    /// How often it would be stored if that waited for its evictions.
+    pub(crate) store_cost: f32,
+    /// Where it is now.
+    pub(crate) register: Option<PhysReg>,
+    /// Where it is defined. Until then, where the values that become it were put.
+    pub(crate) home: Option<PhysReg>,
+    pub(crate) width: Width,
+    pub(crate) is_parameter: bool,
+    pub(crate) is_argument: bool,
+    pub(crate) is_recomputable: bool,
+    pub(crate) crosses_call: bool,
+    pub(crate) has_slot: bool,
+}
+
+impl Value {
+    pub(crate) const fn new(width: Width) -> Self {
+        Self {
+            def: 0,
+            end: 0,
+            next_use: NONE,
+            touched: 0,
+            global: NONE,
+            hint: NO_HINT,
+            weight: 0.0,
+            store_cost: 0.0,
+            register: None,
+            home: None,
+            width,
+            is_parameter: false,
+            is_argument: false,
+            is_recomputable: false,
+            crosses_call: false,
+            has_slot: false,
+        }
+    }
+
+    /// What it costs to keep it out of a register.
+    pub(crate) fn worth(&self) -> f32 {
+        self.weight * if self.is_recomputable { 0.5 } else { 1.0 }
+    }
+}
+
+/// A table of the virtual registers.
+#[derive(Default)]
+pub(crate) struct Values(pub(crate) Vec<Value>);
+
+impl Index<Reg> for Values {
+    type Output = Value;
+
+    #[inline]
+    fn index(&self, reg: Reg) -> &Value {
+        &self.0[reg.index() - PhysReg::COUNT]
+    }
+}
+
+impl IndexMut<Reg> for Values {
+    #[inline]
+    fn index_mut(&mut self, reg: Reg) -> &mut Value {
+        &mut self.0[reg.index() - PhysReg::COUNT]
+    }
+}
