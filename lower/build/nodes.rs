@@ -90,13 +90,14 @@ pub fn rust(kinds: &[Kind<'_>]) -> String {
             .find_map(|word| word.strip_prefix("rank="));
         variants += &format!("{variant},");
         traits += &format!(
-            "Traits {{ name: {name:?}, operands: {}, rank: {}, is_commutative: {}, is_constant: {}, is_effect: {}, is_shared: {} }},",
+            "Traits {{ name: {name:?}, operands: {}, rank: {}, is_commutative: {}, is_constant: {}, is_effect: {}, is_shared: {}, is_lanewise: {} }},",
             nodes.len(),
             rank.unwrap_or("0"),
             kind.has("commutative"),
             kind.has("constant"),
             kind.has("effect"),
             !kind.has("effect") && !kind.has("placed"),
+            kind.has("lanewise"),
         );
         if !kind.has("own") {
             opcodes += &format!("Opcode::{variant} => Some(Self::{variant}),");

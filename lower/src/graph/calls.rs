@@ -428,7 +428,6 @@ impl Graph {
         self.call_runtime(Symbol::Routine(routine), result, &[x, y])
     }
 
-    #[allow(dead_code)]
     pub(super) fn call3(
         &mut self,
         routine: Routine,

@@ -4,6 +4,7 @@
 
 mod bulk;
 mod calls;
+pub(crate) mod lanes;
 mod node;
 mod rules;
 pub(crate) mod terms;

@@ -10,7 +10,7 @@ use powerlift_isa::{Features, Type};
 #[allow(unused_imports)]
 pub(crate) mod prelude {
     pub(crate) use super::{condition, number, shape};
-    pub(crate) use crate::graph::{Kind, Node};
+    pub(crate) use crate::graph::{Kind, Node, lanes};
     pub(crate) use cranelift_codegen::ir::condcodes::IntCC::{
         self, Equal as EQ, NotEqual as NE, SignedGreaterThan as SGT,
         SignedGreaterThanOrEqual as SGE, SignedLessThan as SLT, SignedLessThanOrEqual as SLE,
@@ -43,6 +43,7 @@ pub(crate) mod shape {
         full: I32..=I64,
         float: F32..=F64,
         any_float: F16..=F128,
+        any_scalar: I8..=F128,
     }
 
     #[inline]
@@ -101,7 +102,7 @@ pub(crate) mod number {
 }
 
 pub(crate) mod condition {
-    use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+    use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 
     #[inline]
     pub(crate) fn equality(cc: IntCC) -> Option<IntCC> {
@@ -111,6 +112,31 @@ pub(crate) mod condition {
     #[inline]
     pub(crate) fn signed(cc: IntCC) -> Option<IntCC> {
         (cc != cc.unsigned()).then_some(cc)
+    }
+
+    /// The opposite of "equal", "less" or "greater".
+    pub(crate) fn negative(cc: IntCC) -> Option<IntCC> {
+        use IntCC::*;
+        matches!(
+            cc.unsigned(),
+            NotEqual | UnsignedLessThanOrEqual | UnsignedGreaterThanOrEqual
+        )
+        .then_some(cc)
+    }
+
+    pub(crate) fn true_of_nan(cc: FloatCC) -> Option<FloatCC> {
+        use FloatCC::*;
+        let is_ordered = matches!(
+            cc,
+            Ordered
+                | Equal
+                | OrderedNotEqual
+                | LessThan
+                | LessThanOrEqual
+                | GreaterThan
+                | GreaterThanOrEqual
+        );
+        (!is_ordered).then_some(cc)
     }
 
     pub(crate) fn complement<C: CondCode>(cc: C) -> C {
