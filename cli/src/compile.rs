@@ -60,6 +60,7 @@ pub fn compile(arguments: &CompileArguments) -> Result<()> {
     // Reading the files has verified them.
     let defaults = [
         Setting::new("is_pic", "true"),
+        Setting::new("tls_model", "elf_gd"),
         Setting::new("enable_verifier", "false"),
     ];
     let from_files = agreed_settings(&inputs, &overrides.shared)?;

@@ -1,7 +1,7 @@
 //! Moves a section that gimli wrote into the object.
 
+use super::elf;
 use cranelift_object::object::write::{Object, Relocation, SectionId, SymbolId};
-use cranelift_object::object::{RelocationEncoding, RelocationFlags, RelocationKind};
 use gimli::LittleEndian;
 use gimli::write::{EndianVec, RelocateWriter, RelocationTarget};
 
@@ -33,21 +33,13 @@ impl DwarfSection {
     ) {
         object.set_section_data(section, self.bytes.take(), alignment);
         for relocation in &self.relocations {
-            let kind = match relocation.eh_pe.map(|encoding| encoding.application()) {
-                Some(gimli::DW_EH_PE_pcrel) => RelocationKind::Relative,
-                _ => RelocationKind::Absolute,
-            };
             let relocation = Relocation {
                 offset: relocation.offset as u64,
                 symbol: symbol_of(relocation.target),
                 addend: relocation.addend,
-                flags: RelocationFlags::Generic {
-                    kind,
-                    encoding: RelocationEncoding::Generic,
-                    size: relocation.size * 8,
-                },
+                flags: elf::dwarf_relocation_flags(object.architecture(), relocation),
             };
-            (object.add_relocation(section, relocation)).expect("both targets relocate words");
+            (object.add_relocation(section, relocation)).expect("ELF types are not checked");
         }
     }
 }

@@ -77,3 +77,26 @@ pub(super) fn relocation_flags(arch: Arch, kind: RelocationKind) -> RelocationFl
     };
     RelocationFlags::Elf { r_type }
 }
+
+/// For a 32-bit distance in `.eh_frame`, or an offset or address in a debug section.
+pub(super) fn dwarf_relocation_flags(
+    architecture: object::Architecture,
+    relocation: &gimli::write::Relocation,
+) -> RelocationFlags {
+    let [distance, offset, address] = match architecture {
+        object::Architecture::PowerPc64 => {
+            [elf::R_PPC64_REL32, elf::R_PPC64_ADDR32, elf::R_PPC64_ADDR64]
+        }
+        _ => [
+            elf::R_AARCH64_PREL32,
+            elf::R_AARCH64_ABS32,
+            elf::R_AARCH64_ABS64,
+        ],
+    };
+    let r_type = match (relocation.eh_pe, relocation.size) {
+        (Some(_), _) => distance,
+        (None, 4) => offset,
+        (None, _) => address,
+    };
+    RelocationFlags::Elf { r_type }
+}
