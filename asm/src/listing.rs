@@ -3,7 +3,7 @@
 use crate::RelocationKind;
 use crate::buffer::Label;
 use powerlift_isa::{Inst, Symbol};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 /// A function's instructions, labels and data, which assemble to its bytes.
@@ -68,13 +68,31 @@ impl Listing {
             .flatten()
             .map(|l| l.0)
             .collect();
+        let offsets: BTreeMap<_, _> = (self.lines.iter())
+            .filter_map(|line| match line.item {
+                Item::Label(own) => Some((own.0, i64::from(line.offset))),
+                _ => None,
+            })
+            .collect();
         for line in &self.lines {
             match line.item {
+                // As a number, since LLVM would leave `label@pcrel` to the linker.
+                Item::Inst(inst, Reference::Distance(to)) => {
+                    let distance = offsets[&to.0] - i64::from(line.offset);
+                    writeln!(
+                        out,
+                        "\t{} # {}",
+                        inst.text(&distance.to_string()),
+                        label(to)
+                    )?;
+                }
                 Item::Label(own) if used.contains(&own.0) => writeln!(out, "{}:", label(own))?,
                 Item::Label(_) => {}
                 Item::Inst(inst, reference) => {
-                    for text in inst.text(&reference.text(&label, name)).split("; ") {
-                        writeln!(out, "\t{text}")?;
+                    // The reference goes in last, since a name may hold the separator.
+                    let reference = reference.text(&label, name);
+                    for text in inst.text("\0").split("; ") {
+                        writeln!(out, "\t{}", text.replace('\0', &reference))?;
                     }
                 }
                 Item::Entry(to, from) => writeln!(out, "\t.long {}-{}", label(to), label(from))?,
@@ -111,8 +129,7 @@ impl Reference {
     fn text(self, label: &dyn Fn(Label) -> String, name: &dyn Fn(Symbol) -> String) -> String {
         match self {
             Self::None => String::new(),
-            Self::Label(own) => label(own),
-            Self::Distance(own) => label(own) + "@pcrel",
+            Self::Label(own) | Self::Distance(own) => label(own),
             Self::Symbol(kind, symbol) => decorate(kind, &name(symbol)),
             Self::Own(kind, own) => decorate(kind, &label(own)),
             Self::TocFrom(kind, own) => decorate(kind, &format!(".TOC.-{}", label(own))),

@@ -1,7 +1,7 @@
 //! Symbols as an assembler reads them.
 
 use super::{Symbols, function_symbol};
-use crate::{Listing, Symbol};
+use crate::{Arch, Listing, Symbol};
 use cranelift_module::FuncId;
 use std::fmt;
 
@@ -11,7 +11,7 @@ impl Symbols {
         let name = self.name(symbol);
         let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             && (name.chars()).all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
-        if is_word {
+        if is_word && !(self.target.arch == Arch::Aarch64 && is_aarch64_register(&name)) {
             return name.into_owned();
         }
         let escaped = name.replace('\\', "\\\\").replace('"', "\\\"");
@@ -27,7 +27,24 @@ impl Symbols {
     ) -> fmt::Result {
         listing.write(out, id.as_u32(), &|symbol| match symbol {
             Symbol::Own => self.spell(function_symbol(id)),
-            symbol => self.spell(symbol),
+            symbol => match self.spell(symbol) {
+                // For POWER, LLVM takes no operand that starts with a quote.
+                name if name.starts_with('"') && self.target.arch == Arch::Ppc64 => {
+                    format!("({name})")
+                }
+                name => name,
+            },
         })
     }
+}
+
+/// AArch64's registers have no sigil.
+fn is_aarch64_register(name: &str) -> bool {
+    let name = name.split('.').next().unwrap_or(name).to_ascii_lowercase();
+    let letters = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let known = match letters.len() < name.len() {
+        true => "b h s d q v w x z p pn ip za zt",
+        false => "sp wsp fp lr wzr xzr za ffr nzcv fpcr fpsr vg",
+    };
+    known.split(' ').any(|register| register == letters)
 }

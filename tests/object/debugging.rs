@@ -75,7 +75,7 @@ fn the_unwind_tables_and_back_chain_hold_at_every_instruction() {
                 end
                 set $good = $good && $link == $entry_sp",
             ),
-            Arch::Aarch64 => (["x19", "x28", "x29", "d8.u", "d15.u"], "$x30", ""),
+            Arch::Aarch64 => (["x19", "x28", "x29", "v8.d.u[0]", "v15.d.u[0]"], "$x30", ""),
         };
         let plant =
             (saved.iter().zip(1000..)).map(|(name, value)| format!("set ${name} = {value}\n"));

@@ -285,8 +285,10 @@ impl<'a> Reader<'a> {
             }
         }
 
-        let is_foreign =
-            signature.call_conv == CallConv::SystemV && self.may_be_foreign(callee, signature)?;
+        // `fast` has C's layout and is the default in text, so an import of it may well be C's.
+        let may_be_c = signature.call_conv == CallConv::SystemV
+            || signature.call_conv == CallConv::Fast && declared.is_some();
+        let is_foreign = may_be_c && self.may_be_foreign(callee, signature)?;
         let marshals = self.lay_out(signature, is_foreign)?;
         let is_tail = data.opcode().is_return();
         let own_return_area = self.own_results.map(|(_, area)| area).filter(|_| is_tail);
