@@ -1,5 +1,6 @@
 //! The pipeline: one CLIF function in, its code out.
 
+use crate::records::{Meter, Records};
 use crate::{BareIntegers, CompiledFunction, Cpu, Placement, Scope, interrupt, settings};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::OwnedTargetIsa;
@@ -7,7 +8,7 @@ use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CodegenError, Context, ir};
 use powerlift_asm::{Assembler, Input};
 use powerlift_isa::Target;
-use powerlift_lower::Lowerer;
+use powerlift_lower::{Lowerer, Refusal};
 use powerlift_regalloc::Allocator;
 
 /// What Cranelift's settings cannot say.
@@ -51,6 +52,13 @@ impl CompileError {
     }
 }
 
+impl From<Box<Refusal>> for CompileError {
+    fn from(refusal: Box<Refusal>) -> Self {
+        let Refusal { inst, message } = *refusal;
+        Self::Refused { inst, message }
+    }
+}
+
 /// Compiles functions one at a time, and keeps its memory for the next.
 pub struct Compiler {
     isa: OwnedTargetIsa,
@@ -83,31 +91,56 @@ impl Compiler {
         ctx: &mut Context,
         scope: Scope<'_>,
     ) -> Result<&CompiledFunction, CompileError> {
+        self.compile_recording(ctx, scope, Records::default())
+    }
+
+    /// As [`compile`](Self::compile), and fills in the records that are given.
+    pub fn compile_recording(
+        &mut self,
+        ctx: &mut Context,
+        scope: Scope<'_>,
+        records: Records<'_>,
+    ) -> Result<&CompiledFunction, CompileError> {
+        let mut meter = Meter::new(records.statistics);
+        meter.lap(|totals, _| totals.instructions += instruction_count(&ctx.func));
         self.prepare(ctx)?;
-        let function =
-            self.lowerer
-                .lower(&ctx.func, scope)
-                .map_err(|refusal| CompileError::Refused {
-                    inst: refusal.inst,
-                    message: refusal.message,
-                })?;
+        meter.lap(|totals, time| totals.preparation += time);
+
+        self.lowerer.set_tracing(records.explanation.is_some());
+        let function = self.lowerer.lower(&ctx.func, scope)?;
+        meter.lap(|totals, time| totals.lowering += time);
+
         let registers = self.target.register_file(function.frame.convention);
         let allocation = self.allocator.allocate(function, registers);
+        meter.lap(|totals, time| totals.allocation += time);
         if self.checks_allocation
             && let Err(violation) = powerlift_regalloc::check(function, &registers, allocation)
         {
             panic!("{violation}\n{function}");
         }
+        meter.lap(|totals, _| totals.count_moves(allocation));
+
         let input = Input {
             target: &self.target,
             function,
             allocation,
             source: &ctx.func,
-            wants_listing: ctx.want_disasm,
+            wants_listing: ctx.want_disasm || records.explanation.is_some(),
         };
-        self.assembler
-            .assemble(input)
-            .map_err(CompileError::refused)
+        let code = (self.assembler.assemble(input)).map_err(CompileError::refused)?;
+        meter.lap(|totals, time| {
+            totals.assembly += time;
+            totals.functions += 1;
+            totals.code_size += code.code.len();
+        });
+
+        if let Some(explanation) = records.explanation {
+            explanation.function.clone_from(function);
+            explanation.allocation.clone_from(allocation);
+            explanation.code.clone_from(code);
+            explanation.note_lowering(&self.lowerer);
+        }
+        Ok(code)
     }
 
     /// Runs the passes on CLIF that the settings ask for.
@@ -128,4 +161,9 @@ impl Compiler {
         }
         Ok(())
     }
+}
+
+fn instruction_count(function: &ir::Function) -> usize {
+    let layout = &function.layout;
+    (layout.blocks().flat_map(|block| layout.block_insts(block))).count()
 }

@@ -9,6 +9,7 @@ pub mod link;
 mod module;
 pub mod native;
 pub mod object;
+mod records;
 mod settings;
 mod unwind;
 
@@ -16,8 +17,9 @@ pub use compiler::{CompileError, Compiler, Options};
 pub use diagnostics::{FunctionError, location_at};
 pub use module::{Backend, is_bare_integer};
 pub use powerlift_asm::{
-    CallSite, CompiledFunction, EntryPoint, Handler, Listing, Relocation, RelocationKind,
-    SourcePosition, StackMapEntry, TrapSite,
+    CallSite, CompiledFunction, EntryPoint, Handler, Listing, ListingLine, Relocation,
+    RelocationKind, SourcePosition, StackMapEntry, Step, TrapSite,
 };
 pub use powerlift_isa::{Arch, BareIntegers, Binding, Cpu, Features, Placement, Routine, Symbol};
-pub use powerlift_lower::Scope;
+pub use powerlift_lower::{Rule, Scope};
+pub use records::{Explanation, Records, Statistics};

@@ -1,6 +1,6 @@
 //! The bytes so far, with their labels, and the branches that must reach those.
 
-use crate::listing::{Item, Line, Reference};
+use crate::listing::{Item, Line, Reference, Step};
 use crate::{CompiledFunction, Listing};
 use powerlift_isa::mir::NONE;
 use powerlift_isa::{Inst, PhysReg};
@@ -91,10 +91,20 @@ impl Buffer {
     fn list(&mut self, item: impl FnOnce() -> Item) {
         let offset = self.offset();
         if let Some(listing) = &mut self.output.listing {
-            listing.lines.push(Line {
-                offset,
-                item: item(),
-            });
+            let item = item();
+            if matches!(item, Item::Label(_)) {
+                listing.step = Step::Other;
+            }
+            let step = listing.step;
+            listing.lines.push(Line { offset, step, item });
+        }
+    }
+
+    /// Tells the listing what the code up to the next label is for.
+    #[inline]
+    pub(crate) fn mark(&mut self, step: Step) {
+        if let Some(listing) = &mut self.output.listing {
+            listing.step = step;
         }
     }
 

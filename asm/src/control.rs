@@ -3,7 +3,7 @@
 use crate::buffer::Label;
 use crate::emitter::Emitter;
 use crate::machine::Machine;
-use crate::{CallSite, Handler, StackMapEntry, TooLarge};
+use crate::{CallSite, Handler, StackMapEntry, Step, TooLarge};
 use gimli::write::CallFrameInstruction;
 use powerlift_isa::mir::{self, Call, NONE};
 use powerlift_isa::{Effects, Inst, Origin, PhysReg, pseudo};
@@ -79,7 +79,7 @@ impl<M: Machine> Emitter<'_, M> {
             let (label, origin, is_framed) = self.deferred.traps[at];
             self.set_framed(is_framed);
             self.buffer.bind(label);
-            self.locate(origin);
+            self.locate(origin, Step::Other);
             self.put(Inst {
                 origin,
                 ..M::trap()
@@ -204,6 +204,7 @@ impl<M: Machine> Emitter<'_, M> {
     fn emit_edge_moves(&mut self, edge: usize) {
         let allocation = self.input.allocation;
         for &copy in &allocation.edge_moves[allocation.edges[edge]] {
+            self.buffer.mark(Step::Edge(edge as u32));
             self.emit_move(copy);
         }
     }

@@ -4,7 +4,7 @@ use crate::buffer::{Buffer, Label};
 use crate::control::Deferred;
 use crate::frame::Frame;
 use crate::layout::Layout;
-use crate::listing::{Item, Reference};
+use crate::listing::{Item, Reference, Step};
 use crate::machine::Machine;
 use crate::{
     Assembler, Input, MAX_CODE_SIZE, Relocation, RelocationKind, SourcePosition, TooLarge, TrapSite,
@@ -58,7 +58,7 @@ pub(crate) fn run<M: Machine>(assembler: &mut Assembler, input: Input<'_>) -> Re
             deferred: &mut assembler.deferred,
             block: 0,
             is_framed: false,
-            has_locations: !input.source.srclocs.is_empty(),
+            has_locations: input.wants_listing || !input.source.srclocs.is_empty(),
             location: SourceLoc::default(),
             machine: PhantomData,
         };
@@ -212,10 +212,12 @@ impl<M: Machine> Emitter<'_, M> {
     }
 
     #[inline]
-    pub(crate) fn locate(&mut self, origin: Origin) {
-        if self.has_locations
-            && let Some(inst) = origin.inst()
-        {
+    pub(crate) fn locate(&mut self, origin: Origin, step: Step) {
+        if !self.has_locations {
+            return;
+        }
+        self.buffer.mark(step);
+        if let Some(inst) = origin.inst() {
             let location = self.input.source.srcloc(inst);
             if location != self.location {
                 self.move_to(location, origin.trap().is_some());
@@ -240,7 +242,7 @@ impl<M: Machine> Emitter<'_, M> {
         let mut moves = &allocation.moves[self.layout.blocks[index].moves];
         for position in block.insts.range() {
             let inst = &function.insts[position];
-            self.locate(inst.origin);
+            self.locate(inst.origin, Step::Inst(position as u32));
             while let [(at, copy), rest @ ..] = moves
                 && *at as usize == position
             {

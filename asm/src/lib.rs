@@ -16,7 +16,7 @@ mod unwind;
 pub use compiled::{
     CallSite, CompiledFunction, EntryPoint, Handler, SourcePosition, StackMapEntry, TrapSite,
 };
-pub use listing::Listing;
+pub use listing::{Listing, ListingLine, Step};
 pub use relocation::{Relocation, RelocationKind};
 pub use unwind::common_information_entry;
 

@@ -4,17 +4,45 @@ use crate::RelocationKind;
 use crate::buffer::Label;
 use powerlift_isa::{Inst, Symbol};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::fmt::{self, Write};
 
 /// A function's instructions, labels and data, which assemble to its bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Listing {
     pub(crate) lines: Vec<Line>,
+    /// What the next line is for.
+    pub(crate) step: Step,
+}
+
+/// The part of the machine IR that some code is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Step {
+    /// None, as for a prologue or a constant.
+    #[default]
+    Other,
+    /// The instruction at this position, with the moves before it.
+    Inst(u32),
+    /// This edge, with its moves.
+    Edge(u32),
+}
+
+/// An instruction, a label or a directive.
+#[derive(Clone, Copy, Debug)]
+pub struct ListingLine<'a> {
+    /// Where its bytes start. They end where those of the next line start.
+    pub offset: u32,
+    /// What it is for.
+    pub step: Step,
+    /// The instruction, if it is one.
+    pub inst: Option<&'a Inst>,
+    /// Its text, which has several lines if its row has several instructions.
+    pub text: &'a str,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Line {
     pub(crate) offset: u32,
+    pub(crate) step: Step,
     pub(crate) item: Item,
 }
 
@@ -60,6 +88,16 @@ impl Listing {
         unique: u32,
         name: &dyn Fn(Symbol) -> String,
     ) -> fmt::Result {
+        self.for_each_line(unique, name, |line| out.write_str(line.text))
+    }
+
+    /// Calls `visit` with each line that [`write`](Self::write) would write.
+    pub fn for_each_line(
+        &self,
+        unique: u32,
+        name: &dyn Fn(Symbol) -> String,
+        mut visit: impl FnMut(ListingLine<'_>) -> fmt::Result,
+    ) -> fmt::Result {
         let label = |label: Label| format!(".L{unique}_{}", label.0);
         let used: BTreeSet<_> = self
             .lines
@@ -74,7 +112,9 @@ impl Listing {
                 _ => None,
             })
             .collect();
+        let out = &mut String::new();
         for line in &self.lines {
+            out.clear();
             match line.item {
                 // As a number, since LLVM would leave `label@pcrel` to the linker.
                 Item::Inst(inst, Reference::Distance(to)) => {
@@ -87,7 +127,7 @@ impl Listing {
                     )?;
                 }
                 Item::Label(own) if used.contains(&own.0) => writeln!(out, "{}:", label(own))?,
-                Item::Label(_) => {}
+                Item::Label(_) => continue,
                 Item::Inst(inst, reference) => {
                     // The reference goes in last, since a name may hold the separator.
                     let reference = reference.text(&label, name);
@@ -107,6 +147,16 @@ impl Listing {
                 )?,
                 Item::DescriptorCall(symbol) => writeln!(out, "\t.tlsdesccall {}", name(symbol))?,
             }
+            let inst = match &line.item {
+                Item::Inst(inst, _) => Some(inst),
+                _ => None,
+            };
+            visit(ListingLine {
+                offset: line.offset,
+                step: line.step,
+                inst,
+                text: out,
+            })?;
         }
         Ok(())
     }

@@ -34,10 +34,30 @@ fn main() -> io::Result<()> {
             }
         }
     }
-    fs::write(out.join("rules.rs"), format!("&{rules:?}"))?;
+    let rules =
+        (rules.iter().map(|(file, line)| describe(file, *line))).collect::<io::Result<String>>()?;
+    fs::write(out.join("rules.rs"), format!("&[{rules}]"))?;
     println!("cargo::rerun-if-changed=rules");
     println!("cargo::rerun-if-changed={}", tables.display());
     Ok(())
+}
+
+/// The `Rule` that starts on that line, and goes on for as long as lines are indented.
+fn describe(file: &str, line: usize) -> io::Result<String> {
+    let source = fs::read_to_string(file)?;
+    let mut lines = source.lines().skip(line - 1);
+    let first = lines.next().into_iter();
+    let text: Vec<_> = first
+        .chain(lines.take_while(|line| line.starts_with(' ')))
+        .collect();
+    // Generated files go by their names alone, so that no build folder ends up in the library.
+    let file = Path::new(file)
+        .strip_prefix("rules")
+        .unwrap_or(Path::new("tables"));
+    let text = text.join("\n");
+    Ok(format!(
+        "Rule {{ file: {file:?}, line: {line}, text: {text:?} }},"
+    ))
 }
 
 fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {

@@ -12,7 +12,7 @@ mod read;
 mod select;
 
 use cranelift_codegen::ir;
-use powerlift_isa::{Arch, Binding, Origin, Symbol, Target, mir};
+use powerlift_isa::{Arch, Binding, Origin, Reg, Symbol, Target, mir};
 use select::Selector;
 
 /// The most instructions in a function.
@@ -22,8 +22,19 @@ pub const MAX_FRAME_SIZE: u64 = 1 << 30;
 /// The most arguments, and the most results, in a signature.
 pub const MAX_ARGUMENTS: usize = 1 << 16;
 
-/// The file and line of each rule, by its number.
-pub static RULES: &[(&str, usize)] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
+/// A rule, as its file has it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Rule {
+    /// Its file in the folder `rules`, or `tables` if it is generated from a table.
+    pub file: &'static str,
+    /// Its first line.
+    pub line: usize,
+    /// Its text.
+    pub text: &'static str,
+}
+
+/// Each rule, by its number.
+pub static RULES: &[Rule] = include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 /// What the module knows about the function being compiled.
 #[derive(Clone, Copy)]
@@ -110,5 +121,13 @@ impl Lowerer {
     /// The rules that applied to the last function, as indices of [`RULES`], and to what.
     pub fn trace(&self) -> &[(u16, Origin)] {
         with_selector!(&self.selector, selector => selector.graph.trace.as_deref().unwrap_or_default())
+    }
+
+    /// The values of the last function that have virtual registers, with those. An i128 has two.
+    pub fn registers(&self) -> Vec<(ir::Value, Reg)> {
+        let nodes = (0..).map(ir::Value::from_u32).zip(&self.reader.values);
+        with_selector!(&self.selector, selector => nodes
+            .flat_map(|(value, &node)| selector.registers_of(node).map(move |reg| (value, reg)))
+            .collect())
     }
 }

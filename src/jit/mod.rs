@@ -186,7 +186,7 @@ impl JITModule {
         engine.store.check_can_free(&engine.symbols, id)?;
         // SAFETY: the caller promises that the function is not in use.
         let free = |image: &mut Image| unsafe { image.free(id) };
-        engine.define_after(id, ctx, free).map(drop)
+        engine.define_after(id, ctx, None, free).map(drop)
     }
 
     /// What is at an address in the module's code, such as that of a faulting instruction.

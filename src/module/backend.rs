@@ -107,7 +107,42 @@ macro_rules! forward_module {
                     id: FuncId,
                     ctx: &mut Context,
                 ) -> ModuleResult<&$crate::CompiledFunction> {
-                    self.0.ours_mut("define_and_inspect")?.define(id, ctx)
+                    self.0.ours_mut("define_and_inspect")?.define(id, ctx, None)
+                }
+
+                /// As `define_function`, and returns what each stage made of the function.
+                ///
+                /// It is an error where the [`backend`](Self::backend) is Cranelift.
+                pub fn define_and_explain(
+                    &mut self,
+                    id: FuncId,
+                    ctx: &mut Context,
+                ) -> ModuleResult<$crate::Explanation> {
+                    let mut explanation = $crate::Explanation::default();
+                    let engine = self.0.ours_mut("define_and_explain")?;
+                    engine.define(id, ctx, Some(&mut explanation))?;
+                    Ok(explanation)
+                }
+
+                /// What the linker calls a symbol of a relocation or a listing.
+                ///
+                /// It is an error where the [`backend`](Self::backend) is Cranelift.
+                pub fn symbol_name(&self, symbol: $crate::Symbol) -> ModuleResult<String> {
+                    Ok(self.0.ours("symbol_name")?.symbols.name(symbol).into_owned())
+                }
+
+                /// Starts the [`statistics`](Self::statistics) from zero.
+                ///
+                /// It is an error where the [`backend`](Self::backend) is Cranelift.
+                pub fn record_statistics(&mut self) -> ModuleResult<()> {
+                    self.0.ours_mut("record_statistics")?.statistics = Some(Default::default());
+                    Ok(())
+                }
+
+                /// The time per stage, spills and size of the functions that were defined since
+                /// [`record_statistics`](Self::record_statistics), if that was called.
+                pub fn statistics(&self) -> Option<$crate::Statistics> {
+                    self.0.ours("statistics").ok()?.statistics
                 }
 
                 /// As `define_function` for each in turn, to the same bytes, but compiles in

@@ -16,8 +16,8 @@ pub use symbols::is_bare_integer;
 pub(crate) use symbols::{LibcallNames, Symbols, data_symbol, function_symbol, item_of};
 
 use crate::{
-    Arch, BareIntegers, Binding, CompileError, CompiledFunction, Compiler, Cpu, FunctionError,
-    Options, Scope,
+    Arch, BareIntegers, Binding, CompileError, CompiledFunction, Compiler, Cpu, Explanation,
+    FunctionError, Options, Records, Scope, Statistics,
 };
 use anyhow::anyhow;
 use cranelift_codegen::Context;
@@ -102,6 +102,7 @@ pub(crate) struct Engine<S> {
     pub(crate) store: S,
     /// Made on first use, since a module's constructor cannot report bad settings.
     compiler: Option<Compiler>,
+    pub(crate) statistics: Option<Statistics>,
 }
 
 impl<S: Store> Engine<S> {
@@ -110,6 +111,7 @@ impl<S: Store> Engine<S> {
             symbols,
             store,
             compiler: None,
+            statistics: None,
         }
     }
 
@@ -117,9 +119,10 @@ impl<S: Store> Engine<S> {
         &mut self,
         id: FuncId,
         ctx: &mut Context,
+        explanation: Option<&mut Explanation>,
     ) -> ModuleResult<&CompiledFunction> {
         self.check_undefined(FuncOrDataId::Func(id))?;
-        self.define_after(id, ctx, |_| ())
+        self.define_after(id, ctx, explanation, |_| ())
     }
 
     /// Compiles the function, and stores it once `make_room` has run.
@@ -127,9 +130,14 @@ impl<S: Store> Engine<S> {
         &mut self,
         id: FuncId,
         ctx: &mut Context,
+        explanation: Option<&mut Explanation>,
         make_room: impl FnOnce(&mut S),
     ) -> ModuleResult<&CompiledFunction> {
-        let function = compile(&mut self.compiler, &self.symbols, id, ctx)?;
+        let records = Records {
+            statistics: self.statistics.as_mut(),
+            explanation,
+        };
+        let function = compile(&mut self.compiler, &self.symbols, id, ctx, records)?;
         make_room(&mut self.store);
         self.store
             .define_function(&self.symbols, id, function, Origin::Compiler)?;
@@ -146,19 +154,28 @@ impl<S: Store> Engine<S> {
                 return Err(ModuleError::DuplicateDefinition(name.into_owned()));
             }
         }
-        let symbols = &self.symbols;
-        let results: Vec<_> = (batch.par_iter_mut())
-            .map_init(
-                || None,
-                |compiler, (id, ctx)| compile(compiler, symbols, *id, ctx).cloned(),
-            )
+        let (symbols, measures) = (&self.symbols, self.statistics.is_some());
+        let compile_one = |compiler: &mut _, (id, ctx): &mut (FuncId, Context)| {
+            let mut statistics = Statistics::default();
+            let records = Records {
+                statistics: measures.then_some(&mut statistics),
+                explanation: None,
+            };
+            let function = compile(compiler, symbols, *id, ctx, records)?.clone();
+            Ok((*id, function, statistics))
+        };
+        let results: Vec<_> = batch
+            .par_iter_mut()
+            .map_init(|| None, compile_one)
             .collect();
         // Collected apart from rayon, so that the error is always the first in the batch.
-        let functions: Vec<_> = results.into_iter().collect::<ModuleResult<_>>()?;
-        (batch.iter().zip(&functions)).try_for_each(|((id, _), function)| {
-            self.store
-                .define_function(symbols, *id, function, Origin::Compiler)
-        })
+        for (id, function, statistics) in results.into_iter().collect::<ModuleResult<Vec<_>>>()? {
+            (self.store).define_function(symbols, id, &function, Origin::Compiler)?;
+            if let Some(totals) = &mut self.statistics {
+                *totals += statistics;
+            }
+        }
+        Ok(())
     }
 
     fn check_undefined(&self, item: FuncOrDataId) -> ModuleResult<()> {
@@ -185,6 +202,7 @@ fn compile<'a>(
     symbols: &Symbols,
     id: FuncId,
     ctx: &mut Context,
+    records: Records<'_>,
 ) -> ModuleResult<&'a CompiledFunction> {
     let name = || symbols.name(function_symbol(id)).into_owned();
     let declared = &symbols.declarations().get_function_decl(id).signature;
@@ -208,7 +226,8 @@ fn compile<'a>(
         binding: &|symbol| symbols.binding(symbol).unwrap_or(Binding::Import),
         name: &|symbol| symbols.name(symbol).into_owned(),
     };
-    let function = compiler.compile(ctx, scope).map_err(|error| match error {
+    let function = compiler.compile_recording(ctx, scope, records);
+    let function = function.map_err(|error| match error {
         CompileError::Cranelift(error) => ModuleError::Compilation(error),
         error => refusal(FunctionError {
             function: name(),
@@ -274,7 +293,7 @@ impl<S: Store> Module for Engine<S> {
         ctx: &mut Context,
         _: &mut ControlPlane,
     ) -> ModuleResult<()> {
-        self.define(id, ctx).map(drop)
+        self.define(id, ctx, None).map(drop)
     }
 
     fn define_function_bytes(

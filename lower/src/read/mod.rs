@@ -16,7 +16,7 @@ use powerlift_isa::{Origin, Type};
 pub(crate) struct Tables {
     plan: Plan,
     /// The node of each CLIF value.
-    values: Vec<Node>,
+    pub(crate) values: Vec<Node>,
     /// The offset of each sized stack slot, and then of each dynamic one.
     slots: Vec<i64>,
     /// For each block, the latest edge into it and that edge's block.

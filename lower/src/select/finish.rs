@@ -1,9 +1,9 @@
 //! Puts the selected instructions in order, numbers their registers, and drops needless extensions.
 
 use super::{Backend, Selector, Temporary};
-use crate::graph::Node;
+use crate::graph::{Kind, Node};
 use powerlift_isa::mir::{Handler, Span};
-use powerlift_isa::types::bit_count;
+use powerlift_isa::types::{I128, bit_count};
 use powerlift_isa::{Effects, Inst, PhysReg, Reg, pseudo};
 
 impl<B: Backend> Selector<B> {
@@ -38,6 +38,23 @@ impl<B: Backend> Selector<B> {
             (block.parameters, block.insts) = (parameters, insts);
         }
         self.place_slots();
+    }
+
+    /// The registers of the finished function that hold a node's value.
+    pub(crate) fn registers_of(&self, node: Node) -> impl Iterator<Item = Reg> {
+        let parts = match self.parts(node) {
+            (I128, Kind::Iconcat, low, high, _) => [low, high],
+            _ => [node, Node::NONE],
+        };
+        let temporary = |reg: Reg| {
+            self.temporaries
+                .get(reg.index().checked_sub(PhysReg::COUNT)?)
+        };
+        parts.into_iter().filter_map(move |part| {
+            std::iter::successors(temporary(self[part].reg), |link| temporary(link.alias))
+                .map(|link| link.renamed)
+                .find(|&reg| reg != Reg::UNUSED)
+        })
     }
 
     /// Makes offsets among the stack slots count from the stack pointer.
