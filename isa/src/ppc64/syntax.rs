@@ -20,3 +20,11 @@ pub(crate) fn altivec(register: PhysReg, _: Type, _: u64) -> String {
 pub(crate) fn vsx(register: PhysReg, _: Type, _: u64) -> String {
     format!("%vs{}", register.number())
 }
+
+pub(crate) fn lane_letter(lane: Type) -> String {
+    ["b", "h", "w", "d", "q"][lane.bytes().ilog2() as usize].to_owned()
+}
+
+pub(crate) fn float_format(lane: Type) -> String {
+    if lane.bits() == 32 { "sp" } else { "dp" }.to_owned()
+}

@@ -1,12 +1,17 @@
 //! POWER's rules, and the Rust behind their terms.
 
+mod atomic;
 mod bulk;
 mod immediate;
+mod shuffle;
+mod swaps;
+mod ternary;
+mod vector;
 
 use crate::graph::Node;
 use crate::select::{Backend, Pair, Selector};
 use powerlift_isa::ppc64::{self, ZERO};
-use powerlift_isa::types::{F32, F64, I8, I16, I64, bit_count};
+use powerlift_isa::types::{F32, F64, F128, I8, I16, I64, bit_count};
 use powerlift_isa::{Address, Features, Inst, Op, Reg, Target, Type, Width};
 
 pub(crate) struct Ppc64;
@@ -20,7 +25,8 @@ pub(crate) struct Ppc64;
     non_snake_case
 )]
 mod rules {
-    use super::immediate;
+    use super::shuffle::{self, Permutation};
+    use super::{atomic, immediate, vector};
     use crate::graph::terms::prelude::*;
     use crate::select::{Flags, Pair};
     use powerlift_isa::ppc64::*;
@@ -30,6 +36,12 @@ mod rules {
 
     include!(concat!(env!("OUT_DIR"), "/ppc64_constructors.rs"));
     include!(concat!(env!("OUT_DIR"), "/ppc64.rs"));
+}
+
+impl Selector<Ppc64> {
+    fn hardware_quad(&self, ty: Type) -> Option<()> {
+        self.has(Features::POWER9).filter(|()| ty == F128)
+    }
 }
 
 impl Backend for Ppc64 {
