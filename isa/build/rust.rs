@@ -1,6 +1,6 @@
 //! Writes a table's opcodes, immediates, constructors and rows in Rust.
 
-use crate::table::{Immediate, Kind, Piece, Row, Table, Values, variable};
+use crate::table::{Choice, Immediate, Kind, Piece, Row, Table, Values, variable};
 
 /// The items of the table's module. Its rows are numbered from `first_op`.
 pub fn module(table: &Table, first_op: usize) -> String {
@@ -87,12 +87,17 @@ fn immediate_type(immediate: &Immediate) -> String {
     )
 }
 
-fn types_field(name: &str, entries: &[(String, u64)]) -> String {
-    let types: String = entries.iter().map(|(ty, _)| format!("{ty},")).collect();
-    let arm = |(ty, bits): &(String, u64)| format!("{ty} => Some({bits:#x}),");
-    let arms: String = entries.iter().map(arm).collect();
+fn types_field(name: &str, choices: &[Choice]) -> String {
+    let (mut types, mut selections, mut needs) = (String::new(), String::new(), String::new());
+    for Choice { ty, bits, feature } in choices {
+        types += &format!("{ty},");
+        selections += &format!("{ty} => Some({bits:#x}),");
+        if let Some(feature) = feature {
+            needs += &format!("({ty}, crate::Features::{feature}),");
+        }
+    }
     format!(
-        "pub const {name}: Types = Types {{ all: &[{types}], select: |ty| match ty {{ {arms} _ => None }} }};\n"
+        "pub const {name}: Types = Types {{ all: &[{types}], needs: &[{needs}], select: |ty| match ty {{ {selections} _ => None }} }};\n"
     )
 }
 

@@ -18,12 +18,19 @@ pub struct Field {
 pub enum Kind {
     Register(Register),
     Immediate(Immediate),
-    /// The CLIF types that a row takes, each with the bits that select it.
-    Types(Vec<(String, u64)>),
+    /// The CLIF types that a row takes.
+    Types(Vec<Choice>),
     /// Text that the named function makes from the type.
     Text(String),
     /// Where a label or symbol goes, and its `position:width` if the assembler fills it in.
     Reference(Option<(u32, u32)>),
+}
+
+/// A type, the bits that select it, and the feature that it needs, if any.
+pub struct Choice {
+    pub ty: String,
+    pub bits: u64,
+    pub feature: Option<String>,
 }
 
 pub struct Register {
@@ -231,8 +238,14 @@ impl Table {
             },
             ("types", entries) => {
                 let entry = |word: &&str| {
-                    let (ty, bits) = word.split_once('=').unwrap_or((word, "0"));
-                    Ok((ty.to_uppercase(), hex(bits)?))
+                    let (choice, feature) = word.split_once('+').unzip();
+                    let choice = choice.unwrap_or(word);
+                    let (ty, bits) = choice.split_once('=').unwrap_or((choice, "0"));
+                    Ok(Choice {
+                        ty: ty.to_uppercase(),
+                        bits: hex(bits)?,
+                        feature: feature.map(str::to_uppercase),
+                    })
                 };
                 let entries = entries.iter().map(entry).collect::<Result<_>>()?;
                 Ok(Kind::Types(entries))
@@ -253,7 +266,7 @@ impl Table {
             let (word, after) = rest.split_at(word_end.unwrap_or(rest.len()).max(1));
             // The first word is a mnemonic, even if a field has its name.
             match self.field(word) {
-                Ok(field) if !template.is_empty() => template.push(Piece::Field(field)),
+                Ok(field) if rest != text.trim() => template.push(Piece::Field(field)),
                 _ if matches!(word, "<" | ">") => {}
                 _ => match template.last_mut() {
                     Some(Piece::Literal(literal)) => literal.push_str(word),

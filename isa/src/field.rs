@@ -1,5 +1,6 @@
 //! The fields of an instruction that hold numbers and types.
 
+use crate::Features;
 use crate::types::{I64, Type};
 
 /// An immediate operand.
@@ -104,6 +105,8 @@ const fn ones(width: u32) -> u64 {
 pub struct Types {
     /// Each of them.
     pub all: &'static [Type],
+    /// Those that need more of the CPU than the row does.
+    pub(crate) needs: &'static [(Type, Features)],
     pub(crate) select: fn(Type) -> Option<u64>,
 }
 
@@ -111,6 +114,7 @@ impl Types {
     /// Those of a row without a type operand.
     pub(crate) const NONE: Self = Self {
         all: &[I64],
+        needs: &[],
         select: |_| Some(0),
     };
 

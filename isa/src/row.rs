@@ -21,6 +21,13 @@ impl Op {
     pub fn row(self) -> &'static Row {
         &ROWS[usize::from(self.0)]
     }
+
+    /// What the CPU must have to run it on `ty`.
+    pub fn features(self, ty: Type) -> Features {
+        let row = self.row();
+        let needs = row.syntax.types.needs.iter().filter(|need| need.0 == ty);
+        needs.fold(row.features, |all, need| all | need.1)
+    }
 }
 
 impl fmt::Debug for Op {

@@ -114,10 +114,10 @@ fn assemble(cpu: Cpu, lines: &[&str]) -> Vec<[u32; 2]> {
     words.as_chunks().0.to_vec()
 }
 
-fn first_cpu(op: Op) -> Option<Cpu> {
+fn first_cpu(op: Op, ty: Type) -> Option<Cpu> {
     let mut cpus = op.row().syntax.arch.map(Arch::cpus)?;
     Some(
-        cpus.find(|cpu| cpu.features().contains(op.row().features))
+        cpus.find(|cpu| cpu.features().contains(op.features(ty)))
             .expect("some CPU has it"),
     )
 }
@@ -128,8 +128,9 @@ fn every_row_encodes_as_llvm_does() {
     let mut wrong = Vec::new();
     for cpu in Cpu::ALL {
         let mut samples = Vec::new();
-        for op in Op::all().filter(|&op| first_cpu(op) == Some(cpu)) {
-            for &ty in op.row().syntax.types.all {
+        for op in Op::all() {
+            let types = op.row().syntax.types.all.iter();
+            for &ty in types.filter(|&&ty| first_cpu(op, ty) == Some(cpu)) {
                 for number in 0..2 + RANDOM_SAMPLES {
                     let inst = sample(op, ty, number, &mut rng);
                     samples.push((op, text_and_encoding(&inst, &mut rng)));

@@ -35,9 +35,9 @@ pub(crate) fn tested(register: PhysReg, _: Type, bits: u64) -> String {
     gpr(register, bits >> 31 & 1 != 0)
 }
 
+/// A vector register, as a scalar of the size of a lane.
 pub(crate) fn scalar(register: PhysReg, ty: Type, _: u64) -> String {
-    let letter = ["b", "h", "s", "d", "q"][byte_count(ty).ilog2() as usize];
-    format!("{letter}{}", register.number())
+    format!("{}{}", element(ty), register.number())
 }
 
 macro_rules! prefixed {
@@ -48,7 +48,7 @@ macro_rules! prefixed {
     )*};
 }
 
-prefixed!(byte "b" single "s" double "d" vector "v");
+prefixed!(half "h" single "s" double "d" vector "v");
 
 pub(crate) fn size_suffix(ty: Type) -> String {
     ["b", "h", "", ""][byte_count(ty).ilog2() as usize].to_owned()
@@ -56,4 +56,35 @@ pub(crate) fn size_suffix(ty: Type) -> String {
 
 pub(crate) fn signed_size_suffix(ty: Type) -> String {
     ["b", "h", "w"][byte_count(ty).ilog2() as usize].to_owned()
+}
+
+fn letter(bits: i64) -> &'static str {
+    ["b", "h", "s", "d", "q"][(bits / 8).ilog2() as usize]
+}
+
+fn lanes(size: i64, bits: i64) -> String {
+    format!("{}{}", 8 * size / bits, letter(bits))
+}
+
+pub(crate) fn element(ty: Type) -> String {
+    letter(bit_count(ty)).to_owned()
+}
+
+pub(crate) fn arrangement(ty: Type) -> String {
+    lanes(byte_count(ty), bit_count(ty))
+}
+
+/// A whole register of lanes twice as wide.
+pub(crate) fn widened(ty: Type) -> String {
+    lanes(16, 2 * bit_count(ty))
+}
+
+/// Half as many lanes, twice as wide.
+pub(crate) fn paired(ty: Type) -> String {
+    lanes(byte_count(ty), 2 * bit_count(ty))
+}
+
+/// The suffix of an instruction that widens the upper half of a whole vector.
+pub(crate) fn upper_suffix(ty: Type) -> String {
+    if byte_count(ty) == 16 { "2" } else { "" }.to_owned()
 }

@@ -1,7 +1,10 @@
 //! AArch64's rules, and the Rust behind their terms.
 
+mod atomic;
 mod bulk;
 mod immediate;
+mod shuffle;
+mod vector;
 
 use crate::graph::terms::shape;
 use crate::graph::{Kind, Node};
@@ -21,9 +24,10 @@ pub(crate) struct Aarch64;
     non_snake_case
 )]
 mod rules {
-    use super::immediate;
+    use super::shuffle::Permutation;
+    use super::{immediate, vector};
     use crate::graph::terms::prelude::*;
-    use crate::select::{Flags, Pair};
+    use crate::select::{Flags, Pair, atomic};
     use powerlift_isa::aarch64::*;
     use powerlift_isa::{Address, Class, Effects, Op, Reg};
 

@@ -7,6 +7,7 @@ mod calls;
 pub(crate) mod lanes;
 mod node;
 mod rules;
+pub(crate) mod shuffle;
 pub(crate) mod terms;
 
 pub(crate) use bulk::{COPY_CHUNK, FILL_CHUNK};

@@ -193,7 +193,6 @@ impl Graph {
             .unwrap_or(FloatCC::Equal)
     }
 
-    #[allow(dead_code)]
     pub(crate) fn rmw_of(&self, node: Node) -> AtomicRmwOp {
         AtomicRmwOp::all()
             .get(self.lane_of(node) as usize)

@@ -3,6 +3,7 @@
 //! A node is needed if it has an effect, or if an instruction selected so far reads its register.
 //! So one that every user has folded in costs nothing.
 
+pub(crate) mod atomic;
 mod finish;
 mod hoist;
 mod terms;
