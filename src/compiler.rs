@@ -1,10 +1,9 @@
 //! The pipeline: one CLIF function in, its code out.
 
+use crate::prepare::prepare;
 use crate::records::{Meter, Records};
 use crate::{BareIntegers, CompiledFunction, Cpu, Placement, Scope, interrupt, settings};
-use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{CodegenError, Context, ir};
 use powerlift_asm::{Assembler, Input};
 use powerlift_isa::Target;
@@ -103,7 +102,10 @@ impl Compiler {
     ) -> Result<&CompiledFunction, CompileError> {
         let mut meter = Meter::new(records.statistics);
         meter.lap(|totals, _| totals.instructions += instruction_count(&ctx.func));
-        self.prepare(ctx)?;
+        prepare(ctx, &*self.isa)?;
+        if let Some(address) = self.target.settings.interrupt {
+            interrupt::insert_checks(&mut ctx.func, address);
+        }
         meter.lap(|totals, time| totals.preparation += time);
 
         self.lowerer.set_tracing(records.explanation.is_some());
@@ -141,25 +143,6 @@ impl Compiler {
             explanation.note_lowering(&self.lowerer);
         }
         Ok(code)
-    }
-
-    /// Runs the passes on CLIF that the settings ask for.
-    fn prepare(&self, ctx: &mut Context) -> Result<(), CodegenError> {
-        let (isa, flags) = (&*self.isa, self.isa.flags());
-        if flags.enable_verifier() {
-            ctx.flowgraph();
-            ctx.verify(isa)?;
-        }
-        if flags.opt_level() != OptLevel::None {
-            ctx.optimize(isa, &mut ControlPlane::default())?;
-        } else if flags.enable_nan_canonicalization() {
-            ctx.compute_cfg();
-            ctx.canonicalize_nans(isa)?;
-        }
-        if let Some(address) = self.target.settings.interrupt {
-            interrupt::insert_checks(&mut ctx.func, address);
-        }
-        Ok(())
     }
 }
 

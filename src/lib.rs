@@ -9,6 +9,7 @@ pub mod link;
 mod module;
 pub mod native;
 pub mod object;
+mod prepare;
 mod records;
 mod settings;
 mod unwind;

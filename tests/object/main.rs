@@ -6,6 +6,7 @@ mod debugging;
 mod elf_v2;
 mod interface;
 mod linking;
+mod passes;
 #[path = "../support/mod.rs"]
 mod support;
 mod toolchain;

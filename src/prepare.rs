@@ -1,0 +1,70 @@
+//! Runs Cranelift's own passes on CLIF, and keeps their faults from the client.
+
+use crate::CompileError;
+use cranelift_codegen::Context;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::{Function, Opcode, Type, types};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::settings::OptLevel;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// Runs the verifier, NaN canonicalisation and the mid-end, as the settings ask.
+pub(crate) fn prepare(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(), CompileError> {
+    catch_unwind(AssertUnwindSafe(|| run_passes(ctx, isa))).unwrap_or_else(|panic| {
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = formatted.or(panic.downcast_ref().copied());
+        Err(CompileError::refused(format_args!(
+            "one of Cranelift's passes failed, which `opt_level=none` may avoid: {}",
+            cause.unwrap_or("no cause given")
+        )))
+    })
+}
+
+fn run_passes(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(), CompileError> {
+    let flags = isa.flags();
+    if flags.enable_verifier() {
+        ctx.flowgraph();
+        ctx.verify_if(isa)?;
+    }
+    if flags.enable_nan_canonicalization() {
+        check_canonicalisable(&ctx.func)?;
+    }
+    if flags.opt_level() != OptLevel::None && suits_mid_end(&ctx.func) {
+        ctx.optimize(isa, &mut ControlPlane::default())?;
+    } else if flags.enable_nan_canonicalization() {
+        ctx.compute_cfg();
+        ctx.canonicalize_nans(isa)?;
+    }
+    Ok(())
+}
+
+/// On other types, the mid-end's rules make constants that do not exist, or panic.
+fn suits_mid_end(function: &Function) -> bool {
+    let is_known = |ty: Type| match ty {
+        types::I8 | types::I16 | types::I32 | types::I64 | types::I128 => true,
+        types::I8X16 | types::I16X8 | types::I32X4 | types::I64X2 => true,
+        types::F32 | types::F64 | types::F32X4 | types::F64X2 => true,
+        _ => false,
+    };
+    let dfg = &function.dfg;
+    dfg.values().all(|value| is_known(dfg.value_type(value)))
+}
+
+/// Cranelift's pass panics on arithmetic that yields any vector but an f32x4 or an f64x2.
+fn check_canonicalisable(function: &Function) -> Result<(), CompileError> {
+    use Opcode::*;
+    let (dfg, layout) = (&function.dfg, &function.layout);
+    for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        if let Fadd | Fsub | Fmul | Fdiv | Fma | Fmin | Fmax | Sqrt | Ceil | Floor | Trunc | Nearest =
+            dfg.insts[inst].opcode()
+            && let ty = dfg.ctrl_typevar(inst)
+            && !(ty.is_float() || matches!(ty, types::F32X4 | types::F64X2))
+        {
+            return Err(CompileError::Refused {
+                inst: Some(inst),
+                message: format!("`enable_nan_canonicalization` does not support {ty}"),
+            });
+        }
+    }
+    Ok(())
+}
