@@ -15,7 +15,7 @@ pub struct Listing {
 }
 
 /// The part of the machine IR that some code is for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Step {
     /// None, as for a prologue or a constant.
     #[default]

@@ -10,7 +10,8 @@ use std::time::Duration;
 const COMPILE_EXAMPLES: &str = "\
 Examples:
   powerlift compile clear.clif --target ppc64le --cpu power9 --emit asm
-  powerlift compile a.clif b.clif --target aarch64 -O speed -g -o ab.o";
+  powerlift compile a.clif b.clif --target aarch64 -O speed -g -o ab.o
+  powerlift compile big.clif --target ppc64le --emit html --function parse -o page.html";
 
 const RUN_EXAMPLES: &str = "\
 Examples:
@@ -34,7 +35,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Compile CLIF files to one ELF object or one listing
+    /// Compile CLIF files to one ELF object, one listing or one web page
     #[command(after_help = COMPILE_EXAMPLES)]
     Compile(CompileArguments),
     /// Execute the `; run:` and `; print:` lines of CLIF files, natively or under QEMU
@@ -62,9 +63,15 @@ pub struct CompileArguments {
     /// What to write
     #[arg(long, value_enum, default_value_t = Emit::Obj)]
     pub emit: Emit,
-    /// Where to write, or - for standard output [default: FILE.o here, or standard output for asm]
+    /// Where to write, or - for standard output [default: FILE.o or FILE.html here, or - for asm]
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
+    /// Only this function, in a listing or a page; may be repeated
+    #[arg(long = "function", value_name = "NAME")]
+    pub functions: Vec<String>,
+    /// Print the time of each stage, the spills and the size to standard error
+    #[arg(long)]
+    pub stats: bool,
     /// Map the object's code to the lines of the CLIF files, for debuggers
     #[arg(short = 'g')]
     pub line_tables: bool,
@@ -115,6 +122,8 @@ pub enum Emit {
     Obj,
     /// A listing in GNU syntax
     Asm,
+    /// A web page that shows what each stage made
+    Html,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

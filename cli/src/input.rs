@@ -51,6 +51,15 @@ impl Input {
         &self.text.name
     }
 
+    /// The text of a line, counted from 1.
+    pub fn line(&self, line: usize) -> &str {
+        self.text.line(line)
+    }
+
+    pub fn line_count(&self) -> usize {
+        self.text.line_starts.len()
+    }
+
     pub fn error(&self, line: usize, message: impl Display) -> Diagnostic {
         self.text.error(line, message)
     }
@@ -100,11 +109,16 @@ impl Text {
         })
     }
 
-    fn error(&self, line: usize, message: impl Display) -> Diagnostic {
+    fn line(&self, line: usize) -> &str {
         let start = self.line_starts.get(line - 1).copied();
         let rest = &self.bytes[start.unwrap_or(self.bytes.len())..];
         let text = rest.split(|&byte| byte == b'\n').next().unwrap_or(rest);
-        let text = str::from_utf8(text).unwrap_or_default().trim_end();
+        let text = str::from_utf8(text).unwrap_or_default();
+        text.trim_start_matches('\u{feff}').trim_end()
+    }
+
+    fn error(&self, line: usize, message: impl Display) -> Diagnostic {
+        let text = self.line(line);
         let mut excerpt: String = text.chars().take(EXCERPT_LENGTH).collect();
         if excerpt.len() < text.len() {
             excerpt += "...";

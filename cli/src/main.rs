@@ -3,10 +3,13 @@
 mod arguments;
 mod compile;
 mod convention;
+mod declare;
 mod input;
 mod output;
+mod page;
 mod run;
 mod settings;
+mod statistics;
 mod target;
 
 use anyhow::{Context, Result};

@@ -1,12 +1,14 @@
 //! Cranelift's settings, from the command line and from files.
 
 use crate::arguments::SettingArguments;
+use crate::input::Input;
 use crate::target::{Target, usage_error};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Flags, SetError};
 use powerlift::{Arch, isa};
 use powerlift_runner::Setting;
+use std::collections::HashMap;
 
 /// The settings of the command line, all valid.
 pub struct Overrides {
@@ -51,4 +53,28 @@ impl Overrides {
         }
         Ok(builder.finish(Flags::new(shared))?)
     }
+}
+
+/// The files' settings. One object has one of each, so two files may not disagree.
+pub fn agreed_settings<'a>(inputs: &'a [Input], overrides: &[Setting]) -> Result<Vec<&'a Setting>> {
+    let effect = |setting: &Setting| {
+        let mut builder = settings::builder();
+        (setting.apply(&mut builder)).map(|()| Flags::new(builder).to_string())
+    };
+    let mut agreed: HashMap<&str, (usize, &Setting)> = HashMap::new();
+    for (file, input) in inputs.iter().enumerate() {
+        for (line, setting) in &input.source.settings {
+            let name = &setting.name;
+            if let Some((other_file, other)) = agreed.insert(name, (file, setting))
+                && other_file != file
+                && effect(other)? != effect(setting)?
+                && !overrides.iter().any(|setting| setting.name == *name)
+            {
+                let (other_file, value) = (inputs[other_file].name(), &other.value);
+                let message = format!("{other_file} sets {name}={value}; choose with --set");
+                bail!(input.error(*line, message));
+            }
+        }
+    }
+    Ok(agreed.into_values().map(|(_, setting)| setting).collect())
 }

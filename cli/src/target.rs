@@ -73,15 +73,19 @@ fn parse_choice<T>(text: &str, one: fn(&str) -> Result<T, String>) -> Result<Cho
 fn unknown(kind: &str, text: &str, names: impl IntoIterator<Item = &'static str>) -> String {
     let names: Vec<_> = names.into_iter().collect();
     let list = format!("the {kind} are {}", names.join(", "));
-    let text = text.to_lowercase();
-    let likeness = |name: &str| strsim::jaro_winkler(name, &text);
-    match names
-        .iter()
-        .max_by(|x, y| likeness(x).total_cmp(&likeness(y)))
-    {
-        Some(nearest) if likeness(nearest) > 0.7 => format!("did you mean {nearest}?\n\n{list}"),
-        _ => list,
+    match nearest(&text.to_lowercase(), names) {
+        Some(nearest) => format!("did you mean {nearest}?\n\n{list}"),
+        None => list,
     }
+}
+
+/// The name that `text` is likeliest to be a mistyping of.
+pub fn nearest<T: AsRef<str>>(text: &str, names: impl IntoIterator<Item = T>) -> Option<T> {
+    (names.into_iter())
+        .map(|name| (strsim::jaro_winkler(name.as_ref(), text), name))
+        .filter(|(likeness, _)| *likeness > 0.7)
+        .max_by(|x, y| x.0.total_cmp(&y.0))
+        .map(|(_, name)| name)
 }
 
 /// Fills in what the command line leaves out. Ends the process if that cannot be done.

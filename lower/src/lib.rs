@@ -14,6 +14,7 @@ mod select;
 use cranelift_codegen::ir;
 use powerlift_isa::{Arch, Binding, Origin, Reg, Symbol, Target, mir};
 use select::Selector;
+use std::fmt;
 
 /// The most instructions in a function.
 pub const MAX_INSTRUCTIONS: usize = 1 << 22;
@@ -31,6 +32,12 @@ pub struct Rule {
     pub line: usize,
     /// Its text.
     pub text: &'static str,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
 }
 
 /// Each rule, by its number.

@@ -1,6 +1,6 @@
 //! `powerlift compile`, and the small commands.
 
-use crate::{CLEAR, Shell};
+use crate::{CLEAR, Shell, crowded};
 
 const CALLS_C: &str = "function %shout(i64, f64) -> i64 {
     gv0 = symbol %suffix
@@ -127,6 +127,50 @@ fn a_bare_integer_on_power_is_refused_for_c_and_flagged_otherwise() {
         powerlift compile c.clif --target ppc64le --bare-integers signed
         cmp plain.o c.o",
     );
+}
+
+#[test]
+fn stats_count_what_was_compiled() {
+    let shell = Shell::new();
+    shell.add("crowded.clif", crowded(40));
+    let stats = |file: &str| {
+        let script = format!("powerlift compile {file} --cpu generic --stats -o out.o 2>&1");
+        let table = shell.output(&script);
+        move |name: &str| -> f64 {
+            let rest = table.lines().find_map(|line| line.strip_prefix(name));
+            let first = rest.and_then(|rest| rest.split_whitespace().next());
+            first.expect(name).parse().unwrap()
+        }
+    };
+    let figure = stats("crowded.clif");
+    assert_eq!(figure("functions"), 1.0);
+    assert_eq!(figure("CLIF instructions"), 82.0);
+    // Of the 41 values that cross the call, ten fit in callee-saved registers.
+    assert!(figure("spills") >= 31.0 && figure("reloads") >= 31.0);
+    let sizes =
+        shell.output("llvm-nm-22 --print-size --radix=d --defined-only --extern-only out.o");
+    let size = sizes.split_whitespace().nth(1).unwrap();
+    assert_eq!(Ok(figure("bytes of code")), size.parse());
+    assert_eq!(figure("bytes of output"), shell.read("out.o").len() as f64);
+    for stage in ["parse and verify", "lower", "allocate", "assemble"] {
+        assert!(0.0 < figure(stage) && figure(stage) < figure("total"));
+    }
+    assert_eq!(stats("clear.clif")("spills"), 0.0);
+}
+
+#[test]
+fn function_narrows_a_listing() {
+    let shell = Shell::new();
+    let compile = "powerlift compile clear.clif --cpu generic";
+    let listing = shell.output(&format!("{compile} --emit asm --function %clear_page"));
+    assert!(listing.contains("clear_page:") && !listing.contains("word_after_clearing"));
+    shell.assert_fails(
+        &format!("{compile} --emit html --function clean_page"),
+        1,
+        &["clean_page", "did you mean clear_page?"],
+    );
+    assert!(!shell.path("clear.html").exists());
+    shell.assert_fails(&format!("{compile} --function clear_page"), 2, &["--emit"]);
 }
 
 #[test]

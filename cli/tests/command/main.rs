@@ -4,6 +4,7 @@ mod bad_input;
 mod compile;
 mod listings;
 mod manual;
+mod page;
 mod run;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,16 @@ const CLEAR: &str = include_str!("../../../examples/clear.clif");
 
 fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A function that loads `count` values from its argument, makes a call, and stores them again.
+fn crowded(count: usize) -> String {
+    let each = |line: fn(usize) -> String| (1..=count).map(line).collect::<String>();
+    let loads = each(|n| format!("v{n} = load.i64 v0+{}\n", n * 24));
+    let stores = each(|n| format!("store v{n}, v0+{}\n", n * 40));
+    format!(
+        "function %crowded(i64) {{\nfn0 = %other()\nblock0(v0: i64):\n{loads}call fn0()\n{stores}return\n}}\n"
+    )
 }
 
 /// A folder in which `powerlift` is a command.
