@@ -116,3 +116,34 @@ fn only_qemu_is_needed() {
     shell.assert_fails(&run, 1, &[&format!("qemu-{target}"), "install"]);
     shell.output(&format!("ln -s $(command -v qemu-{target}) . && {run}"));
 }
+
+#[test]
+fn an_endless_loop_ends_when_the_command_is_killed() {
+    let shell = Shell::new();
+    let endless = "function %endless() -> i8 {
+    block0:
+        jump block1
+    block1:
+        jump block1
+    }
+    ; run";
+    shell.add("endless.clif", endless);
+    for target in ["ppc64le", "aarch64"] {
+        shell.output(&format!(
+            r#"powerlift run endless.clif --target {target} --timeout 1000 > /dev/null &
+            command=$!
+            disown
+            until guest=$(pgrep -P $command) && [ "$(cut -d' ' -f14 /proc/$guest/stat)" -gt 30 ]; do
+                kill -0 $command
+                sleep 0.05
+            done
+            kill -KILL $command
+            for _ in $(seq 600); do
+                grep -qs '^State:.[RSD]' /proc/$guest/status || exit 0
+                sleep 0.05
+            done
+            kill -KILL $guest
+            exit 1"#
+        ));
+    }
+}

@@ -37,9 +37,13 @@ const IMAGE_OFFSET: u64 = 96 * MIB;
 pub(crate) const CODE: u64 = 0x30_0000_0000;
 
 const MEMORY_FD: u64 = 1;
+const ERRORS_FD: u64 = 2;
 const SYSCALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 // Linux's constants, which the two architectures share.
+const F_SETFL: u64 = 4;
+const F_SETOWN: u64 = 8;
+const O_ASYNC: u64 = 0x2000;
 const PROT_READ_WRITE: u64 = 0x3;
 const PROT_READ_EXEC: u64 = 0x5;
 const MAP_SHARED_FIXED: u64 = 0x11;
@@ -148,6 +152,12 @@ impl Guest {
     fn prepare(&mut self) -> io::Result<()> {
         self.receive(Instant::now() + SYSCALL_TIMEOUT)?;
         let linux = self.linux;
+        // If the host is killed, its end of this pipe closes, and SIGIO ends even an endless loop.
+        self.syscall(
+            linux.fcntl,
+            &[ERRORS_FD, F_SETOWN, self.process.id().into()],
+        )?;
+        self.syscall(linux.fcntl, &[ERRORS_FD, F_SETFL, O_ASYNC])?;
         for Region { address, size } in REGIONS {
             let (protection, flags) = (PROT_READ_WRITE, MAP_SHARED_FIXED);
             let offset = address - SHARED;
