@@ -1,5 +1,7 @@
 //! The run lines of the files beside this one, on every CPU at both levels.
 
+mod selection;
+
 use std::{fs, panic};
 
 #[test]
@@ -11,7 +13,11 @@ fn every_file_passes_on_every_cpu() {
     paths.retain(|path| {
         println!("{}", path.display());
         let text = fs::read_to_string(path).unwrap();
-        panic::catch_unwind(|| powerlift_runner::assert_runs(&text)).is_err()
+        let check = || {
+            selection::assert_selects(&text);
+            powerlift_runner::assert_runs(&text);
+        };
+        panic::catch_unwind(check).is_err()
     });
     assert!(paths.is_empty(), "these failed: {paths:?}");
 }
