@@ -59,6 +59,32 @@ impl From<Box<Refusal>> for CompileError {
 }
 
 /// Compiles functions one at a time, and keeps its memory for the next.
+///
+/// ```
+/// use cranelift_codegen::{Context, settings};
+/// use powerlift::{Arch, Binding, Compiler, Explanation, Options, Records, Scope, Statistics};
+///
+/// let isa = powerlift::isa::for_arch(Arch::Ppc64).finish(settings::Flags::new(settings::builder()))?;
+/// let mut compiler = Compiler::new(isa, Options::default())?;
+/// let mut ctx = Context::for_function(cranelift_reader::parse_functions(
+///     "function %negate(i64) -> i64 system_v {
+///     block0(v0: i64):
+///         v1 = ineg v0
+///         return v1
+///     }",
+/// )?.remove(0));
+/// let scope = Scope { exported: true, binding: &|_| Binding::Import, name: &|symbol| format!("{symbol:?}") };
+///
+/// let (neg, blr) = (0x7c63_00d0_u32.to_le_bytes(), 0x4e80_0020_u32.to_le_bytes());
+/// assert_eq!(compiler.compile(&mut ctx, scope)?.code, [neg, blr].concat());
+///
+/// let (mut statistics, mut explanation) = (Statistics::default(), Explanation::default());
+/// let records = Records { statistics: Some(&mut statistics), explanation: Some(&mut explanation) };
+/// compiler.compile_recording(&mut ctx, scope, records)?;
+/// assert_eq!((statistics.instructions, statistics.code_size), (2, 8));
+/// assert!(explanation.rules.iter().any(|(rule, _)| rule.text.contains("ineg")));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Compiler {
     isa: OwnedTargetIsa,
     target: Target,

@@ -1,4 +1,13 @@
 //! A fast code generator for Cranelift IR, for POWER and AArch64.
+//!
+//! | instead of | use |
+//! | --- | --- |
+//! | `cranelift_jit` | [`jit`] |
+//! | `cranelift_object` | [`object`] |
+//! | `cranelift_native` | [`native`] |
+//! | `cranelift_codegen::isa::lookup` | [`isa::lookup`] |
+//!
+//! Each of those has an example. To place code yourself, use a [`Compiler`] and [`link`].
 
 mod compiler;
 mod diagnostics;
@@ -24,3 +33,7 @@ pub use powerlift_asm::{
 pub use powerlift_isa::{Arch, BareIntegers, Binding, Cpu, Features, Placement, Routine, Symbol};
 pub use powerlift_lower::{Rule, Scope};
 pub use records::{Explanation, Records, Statistics};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/moving-from-cranelift.md")]
+struct Manual;

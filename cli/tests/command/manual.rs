@@ -1,13 +1,22 @@
 //! The manual's `console` blocks: each `$` line is run, and prints the lines below it.
 
 use crate::{Shell, repository};
+use regex_lite::Regex;
+use std::sync::LazyLock;
+
+/// The line without its spacing, and without the numbers of registers and labels.
+fn gist(line: &str) -> String {
+    static INCIDENTAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\s+|(%r|%vs|\.L\d+_)\d+").unwrap());
+    INCIDENTAL.replace_all(line.trim(), "$1 ").into_owned()
+}
 
 /// Whether `actual` is `expected`, in which a line `...` stands for any lines.
 fn matches(expected: &[&str], actual: &[String]) -> bool {
     match (expected, actual) {
         (["...", rest @ ..], _) => (0..=actual.len()).any(|skip| matches(rest, &actual[skip..])),
         ([line, expected @ ..], [first, actual @ ..]) => {
-            line.split_whitespace().eq(first.split_whitespace()) && matches(expected, actual)
+            gist(line) == gist(first) && matches(expected, actual)
         }
         _ => expected.is_empty() && actual.is_empty(),
     }
@@ -21,10 +30,10 @@ fn the_manuals_commands_print_what_it_shows() {
     for page in pages.chain([repository().join("README.md")]) {
         let shell = Shell::new();
         shell.output(&format!(
-            "cp -r '{}' .",
-            repository().join("examples").display()
+            "ln -s '{}'/{{examples,isa,lower,tests}} .",
+            repository().display()
         ));
-        let text = std::fs::read_to_string(&page).unwrap_or_default();
+        let text = std::fs::read_to_string(&page).unwrap();
         let blocks = text
             .split("```console")
             .skip(1)
