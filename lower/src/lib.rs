@@ -2,18 +2,21 @@
 //!
 //! 1. `plan` orders the blocks, finds the loops and estimates how often each block runs.
 //! 2. `read` copies the instructions into a dense `graph`, which simplifies and shares them.
-//! 3. `select` walks that backwards, and applies the target's rules to the nodes that are needed.
+//! 3. `induction` gives loops their counts and pointers.
+//! 4. `select` walks that backwards, and applies the target's rules to the nodes that are needed.
 
 mod aarch64;
 mod graph;
+mod induction;
 mod plan;
 mod ppc64;
 mod read;
 mod select;
 
 use cranelift_codegen::ir;
+use induction::Induction;
 use powerlift_isa::{Arch, Binding, Origin, Reg, Symbol, Target, mir};
-use select::Selector;
+use select::{Backend, Selector};
 use std::fmt;
 
 /// The most instructions in a function.
@@ -77,6 +80,7 @@ fn refuse<T>(origin: Origin, message: impl Into<String>) -> Result<T> {
 /// Lowers one function at a time, and keeps its memory for the next.
 pub struct Lowerer {
     reader: read::Tables,
+    induction: Induction,
     selector: AnySelector,
 }
 
@@ -99,6 +103,7 @@ impl Lowerer {
     pub fn new(target: Target) -> Self {
         Self {
             reader: read::Tables::default(),
+            induction: Induction::default(),
             selector: match target.arch {
                 Arch::Ppc64 => AnySelector::Ppc64(Box::new(Selector::new(target))),
                 Arch::Aarch64 => AnySelector::Aarch64(Box::new(Selector::new(target))),
@@ -114,10 +119,8 @@ impl Lowerer {
                 format!("it has more than the limit of {MAX_INSTRUCTIONS} instructions"),
             );
         }
-        with_selector!(&mut self.selector, selector => {
-            read::read(&mut self.reader, &mut selector.graph, source, scope)?;
-            selector.select(source)
-        })
+        let (reader, induction) = (&mut self.reader, &mut self.induction);
+        with_selector!(&mut self.selector, selector => lower(reader, induction, selector, source, scope))
     }
 
     /// Starts or stops recording the rules that apply.
@@ -136,5 +139,23 @@ impl Lowerer {
         with_selector!(&self.selector, selector => nodes
             .flat_map(|(value, &node)| selector.registers_of(node).map(move |reg| (value, reg)))
             .collect())
+    }
+}
+
+fn lower<'a, B: Backend>(
+    reader: &mut read::Tables,
+    induction: &mut Induction,
+    selector: &'a mut Selector<B>,
+    source: &ir::Function,
+    scope: Scope<'_>,
+) -> Result<&'a mir::Function> {
+    // An expansion can put a call in a loop, which shows only after selection.
+    loop {
+        read::read(reader, &mut selector.graph, source, scope)?;
+        induction.rewrite_loops(&mut selector.graph, B::LOOPS);
+        selector.select(source)?;
+        if induction.confirm_counts(&selector.graph.function) {
+            return Ok(&selector.graph.function);
+        }
     }
 }

@@ -8,6 +8,7 @@ mod vector;
 
 use crate::graph::terms::shape;
 use crate::graph::{Kind, Node};
+use crate::induction::Abilities;
 use crate::select::{Backend, Pair, Selector};
 use powerlift_isa::aarch64::{self, Arith, Extend, LogicShift, Shift};
 use powerlift_isa::types::{I8, I16, I32, I64, byte_count, is_machine_integer};
@@ -38,6 +39,12 @@ mod rules {
 }
 
 impl Backend for Aarch64 {
+    const LOOPS: Abilities = Abilities {
+        has_count_register: false,
+        steps_first: false,
+        can_step: |_, _, step| matches!(step, Some(-256..256)),
+    };
+
     fn lower(selector: &mut Selector<Self>, node: Node) -> Option<Reg> {
         rules::constructor_lower(selector, node)
     }

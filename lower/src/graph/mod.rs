@@ -23,10 +23,21 @@ use std::ops::{Index, IndexMut};
 const RECENT: usize = 1 << 10;
 
 /// The nodes of a block.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct BlockNodes {
     pub(crate) parameters: Span,
     pub(crate) body: Span,
+    /// More parameters, and nodes that go before the terminator, from the rewriting of loops.
+    pub(crate) added_parameters: Span,
+    pub(crate) added: Span,
+}
+
+impl BlockNodes {
+    #[inline]
+    pub(crate) fn all_parameters(&self) -> impl Iterator<Item = Node> + use<> {
+        let numbers = |span: Span| span.start..span.end;
+        (numbers(self.parameters).chain(numbers(self.added_parameters))).map(Node)
+    }
 }
 
 pub(crate) struct Graph {
@@ -45,7 +56,7 @@ pub(crate) struct Graph {
     pub(crate) origin: Origin,
     /// Nodes from this one on have run by the time a new one does, and are worth reusing.
     pub(crate) reusable_from: u32,
-    /// The latest node with each hash. An entry may be stale.
+    /// The latest node with each hash. One that an earlier function left matches nothing.
     recent: Box<[Node; RECENT]>,
     wide_constants: Vec<u128>,
     wide_indices: FxHashMap<u128, u32>,
@@ -100,14 +111,6 @@ impl Graph {
     }
 
     pub(crate) fn clear(&mut self) {
-        // What an earlier function left there could otherwise change what is shared.
-        if self.nodes.len() < RECENT / 16 {
-            self.nodes
-                .iter()
-                .for_each(|data| self.recent[data.operation.hash() % RECENT] = Node::NONE);
-        } else {
-            self.recent.fill(Node::NONE);
-        }
         self.function.clear();
         self.nodes.clear();
         self.blocks.clear();
@@ -157,7 +160,7 @@ impl Graph {
         let is_shared = operation.ty != I128 && (traits.is_shared || operation.is_readonly_load());
         let slot = operation.hash() % RECENT;
         let recent = self.recent[slot];
-        if is_shared && recent.0 >= self.reusable_from && self[recent].operation == operation {
+        if is_shared && recent.0 >= self.reusable_from && self.does(recent, &operation) {
             return recent;
         }
 
@@ -187,11 +190,16 @@ impl Graph {
         node
     }
 
+    #[inline]
+    fn does(&self, node: Node, operation: &Operation) -> bool {
+        (self.nodes.get(node.0 as usize)).is_some_and(|data| data.operation == *operation)
+    }
+
     /// A constant is made again for each use, so any equal node will do.
     #[inline]
     pub(crate) fn make_constant(&mut self, operation: Operation) -> Node {
         let slot = operation.hash() % RECENT;
-        if self[self.recent[slot]].operation != operation {
+        if !self.does(self.recent[slot], &operation) {
             self.recent[slot] = self.push(operation);
         }
         self.recent[slot]

@@ -8,7 +8,9 @@ mod swaps;
 mod ternary;
 mod vector;
 
-use crate::graph::Node;
+use crate::graph::terms::shape;
+use crate::graph::{Kind, Node};
+use crate::induction::Abilities;
 use crate::select::{Backend, Pair, Selector};
 use powerlift_isa::ppc64::{self, ZERO};
 use powerlift_isa::types::{F32, F64, F128, I8, I16, I64, bit_count};
@@ -45,6 +47,15 @@ impl Selector<Ppc64> {
 }
 
 impl Backend for Ppc64 {
+    const LOOPS: Abilities = Abilities {
+        has_count_register: true,
+        steps_first: true,
+        can_step: |kind, ty, step| {
+            let fits = |step| ppc64::Si::new(step).is_some() && (ty != I64 || step % 4 == 0);
+            shape::int(ty).or(shape::float(ty)).is_some() && (kind == Kind::Load || step.is_some_and(fits))
+        },
+    };
+
     fn lower(selector: &mut Selector<Self>, node: Node) -> Option<Reg> {
         rules::constructor_lower(selector, node)
     }

@@ -188,7 +188,7 @@ impl Reader<'_> {
             start: parameters.end,
             end: self.graph.next(),
         };
-        self.graph.blocks.push(BlockNodes { parameters, body });
+        self.graph.blocks.push(BlockNodes { parameters, body, ..Default::default() });
         block
             .edges
             .range()

@@ -10,11 +10,7 @@ impl<B: Backend> Selector<B> {
     pub(super) fn finish(&mut self) {
         for index in 0..self.blocks.len() {
             let first = self.function.widths.len() as u32;
-            for parameter in self.blocks[index]
-                .parameters
-                .range()
-                .map(|node| Node(node as u32))
-            {
+            for parameter in self.blocks[index].all_parameters() {
                 if self.is_parameter_used(parameter, index) {
                     let reg = self.put_in_reg(parameter);
                     self.number_def(reg);

@@ -11,6 +11,7 @@ mod terms;
 pub(crate) use terms::{Flags, Pair};
 
 use crate::graph::{Graph, Kind, Node};
+use crate::induction::Abilities;
 use crate::{Result, refuse};
 use cranelift_codegen::ir::{self, ArgumentExtension};
 use powerlift_isa::mir::{self, Binding, Span};
@@ -19,10 +20,12 @@ use powerlift_isa::{
     Address, Effects, Inst, Op, Origin, PhysReg, Reg, Target, Type, Width, pseudo,
 };
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 /// A target's rules, and the little else that selection needs to know of it.
 pub(crate) trait Backend: Sized {
+    const LOOPS: Abilities;
+
     fn lower(selector: &mut Selector<Self>, node: Node) -> Option<Reg>;
     fn lower_pair(selector: &mut Selector<Self>, node: Node) -> Option<Pair>;
     fn lower_effect(selector: &mut Selector<Self>, node: Node) -> Option<()>;
@@ -107,7 +110,7 @@ impl<B: Backend> Selector<B> {
         }
     }
 
-    pub(crate) fn select(&mut self, source: &ir::Function) -> Result<&mir::Function> {
+    pub(crate) fn select(&mut self, source: &ir::Function) -> Result<()> {
         self.selected.clear();
         self.temporaries.clear();
         self.pool_indices.clear();
@@ -138,7 +141,7 @@ impl<B: Backend> Selector<B> {
             );
         }
         self.finish();
-        Ok(&self.graph.function)
+        Ok(())
     }
 
     /// Fails with a node that no rule covers.
@@ -148,13 +151,21 @@ impl<B: Backend> Selector<B> {
         let last = nodes.body.end - 1;
         self.select_terminator(Node(last))?;
         self.place_hoisted();
-        for node in (nodes.body.start..last).rev().map(Node) {
+        if !nodes.added.is_empty() {
+            self.select_needed(nodes.added.start..nodes.added.end)?;
+        }
+        self.select_needed(nodes.body.start..last)?;
+        self.function.blocks[index].insts = Span::since(start, &self.selected);
+        Ok(())
+    }
+
+    fn select_needed(&mut self, nodes: Range<u32>) -> std::result::Result<(), Node> {
+        for node in nodes.rev().map(Node) {
             if self.is_needed(node) {
                 self.root = node;
                 self.select_node(node)?;
             }
         }
-        self.function.blocks[index].insts = Span::since(start, &self.selected);
         Ok(())
     }
 
@@ -185,11 +196,9 @@ impl<B: Backend> Selector<B> {
         for edge in self.function.blocks[self.block].edges.range() {
             let mir::Edge { to, arguments, .. } = self.function.edges[edge];
             let first = self.function.arguments.len();
-            for (at, parameter) in arguments
-                .range()
-                .zip(self.blocks[to as usize].parameters.start..)
-            {
-                if self.is_parameter_used(Node(parameter), to as usize) {
+            let parameters = self.blocks[to as usize].all_parameters();
+            for (at, parameter) in arguments.range().zip(parameters) {
+                if self.is_parameter_used(parameter, to as usize) {
                     let reg = self.put_late(self.arguments[at]);
                     self.function.arguments.push(reg);
                 }
@@ -236,6 +245,13 @@ impl<B: Backend> Selector<B> {
                 let address = self.define(Width::Integer, pseudo::return_address);
                 Some(self.fulfil(node, address, first_temporary))
             }
+            Kind::SteppingLoad => B::lower_pair(self, node).map(|(value, pointer)| {
+                self.fulfil(node, value, first_temporary);
+                self.fulfil(Node(data.operation.number as u32), pointer, first_temporary);
+            }),
+            Kind::SteppingStore => B::lower(self, node).map(|pointer| {
+                self.fulfil(Node(data.operation.number as u32), pointer, first_temporary);
+            }),
             _ if is_statement => B::lower_effect(self, node),
             _ if ty == I128 => B::lower_pair(self, node).map(|(low, high)| {
                 let [first, second] = self.halves_of(node);
@@ -276,13 +292,7 @@ impl<B: Backend> Selector<B> {
             }
         }
         self.selected[start..].reverse();
-        for new in (first..last).rev().map(Node) {
-            if self.is_needed(new) {
-                self.root = new;
-                self.select_node(new)?;
-            }
-        }
-        Ok(())
+        self.select_needed(first..last)
     }
 
     /// Makes the register that a node's users read be `reg`.
