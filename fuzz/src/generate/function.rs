@@ -180,6 +180,7 @@ impl<'bytes> Body<'_, 'bytes, '_> {
             (2 * nests, Self::switch),
             (8 * nests, Self::counted_loop),
             (2 * nests, Self::pointer_loop),
+            (4 * nests, Self::indexed_loop),
             (2 * nests, Self::tangle),
         ]);
         statement(self);

@@ -152,16 +152,54 @@ impl Body<'_, '_, '_> {
         };
         self.emit_loop(count, ends, trips, |body, pointer| {
             body.regions.push(Region::at(pointer, 0, 32, false));
-            let ty = body.palette_type();
-            let flags = MemFlagsData::new().with_notrap();
-            if body.choices.percent(50) {
-                let value = body.value(ty, 1);
-                body.builder.ins().store(flags, value, pointer, 0);
-            } else {
-                let value = body.builder.ins().load(ty, flags, pointer, 0);
-                body.keep(value);
+            body.access_at(pointer, 0);
+        });
+    }
+
+    /// A loop that makes addresses from its counter, by a stride that may be known only as it runs.
+    pub fn indexed_loop(&mut self) {
+        let trips = (1 + self.choices.below(8)).min(MOST_REPEATS / self.repeats);
+        let count = Count {
+            ty: I64,
+            start: 0,
+            end: trips.into(),
+            step: 1,
+            comparison: (self.choices).pick(&[IntCC::NotEqual, IntCC::SignedLessThan]),
+            test: self.choices.pick(&[Test::Top, Test::Bottom, Test::Guarded]),
+        };
+        let ends = [count.start, count.end].map(|end| self.known(I64, end));
+        let arrays = [(); 2].map(|()| {
+            let (stride, is_downward) = (1 + self.choices.below(24), self.choices.percent(25));
+            let stride = self.choices.pick(&[stride, 1, 2, 4, 8, 16]);
+            let start = LOG_BYTES + self.choices.below(32) + u32::from(is_downward) * 8 * stride;
+            let base = self.offset(self.memory, start.into());
+            (base, self.known(I64, stride.into()), is_downward)
+        });
+        self.emit_loop(count, ends, trips, |body, index| {
+            for (base, stride, is_downward) in arrays {
+                let distance = body.builder.ins().imul(index, stride);
+                let address = match is_downward {
+                    true => body.builder.ins().isub(base, distance),
+                    false => body.builder.ins().iadd(base, distance),
+                };
+                for _ in 0..body.choices.pick(&[1, 1, 2, 4]) {
+                    let offset = body.choices.pick(&[0, 0, 1, 4, 16]);
+                    body.access_at(address, offset);
+                }
             }
         });
+    }
+
+    fn access_at(&mut self, address: Value, offset: i32) {
+        let ty = self.palette_type();
+        let flags = MemFlagsData::new().with_notrap();
+        if self.choices.percent(50) {
+            let value = self.value(ty, 1);
+            self.builder.ins().store(flags, value, address, offset);
+        } else {
+            let value = self.builder.ins().load(ty, flags, address, offset);
+            self.keep(value);
+        }
     }
 
     fn loop_test(&mut self) -> Test {
