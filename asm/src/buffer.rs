@@ -89,15 +89,20 @@ impl Buffer {
 
     #[inline]
     fn list(&mut self, item: impl FnOnce() -> Item) {
-        let offset = self.offset();
-        if let Some(listing) = &mut self.output.listing {
-            let item = item();
-            if matches!(item, Item::Label(_)) {
-                listing.step = Step::Other;
-            }
-            let step = listing.step;
-            listing.lines.push(Line { offset, step, item });
+        if self.output.listing.is_some() {
+            self.add_line(item());
         }
+    }
+
+    #[cold]
+    fn add_line(&mut self, item: Item) {
+        let offset = self.offset();
+        let listing = self.output.listing.get_or_insert_default();
+        if matches!(item, Item::Label(_)) {
+            listing.step = Step::Other;
+        }
+        let step = listing.step;
+        listing.lines.push(Line { offset, step, item });
     }
 
     /// Tells the listing what the code up to the next label is for.
@@ -110,8 +115,10 @@ impl Buffer {
 
     #[inline]
     pub(crate) fn push(&mut self, inst: &Inst, registers: [PhysReg; 4], reference: Reference) {
-        let regs = registers.map(PhysReg::reg);
-        self.list(|| Item::Inst(Inst { regs, ..*inst }, reference));
+        self.list(|| {
+            let regs = registers.map(PhysReg::reg);
+            Item::Inst(Inst { regs, ..*inst }, reference)
+        });
         let encoding = inst.encode(registers);
         if inst.row().words == 2 {
             self.output

@@ -132,8 +132,12 @@ impl Inst {
                 .all(|(operand, register)| operand.class.registers().contains(register)),
             "{self:?} cannot take {registers:?}",
         );
-        let place = |index: usize| row.operands[index].place(registers[index]);
-        row.encoding | self.bits | u64::from(place(0) | place(1) | place(2) | place(3))
+        let operands = row.operands.iter().zip(registers);
+        let mut placed = (operands.clone()).fold(0, |bits, (operand, r)| bits | operand.place(r));
+        if u32::from_le_bytes(registers.map(|register| register.0)) & 0x2020_2020 != 0 {
+            placed = operands.fold(placed, |bits, (operand, r)| bits | operand.place_sixth_bit(r));
+        }
+        row.encoding | self.bits | u64::from(placed)
     }
 
     /// Its text in GNU syntax, with `reference` for its label or symbol.

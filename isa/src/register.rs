@@ -198,7 +198,16 @@ impl RegSet {
     /// The set of one register.
     #[inline]
     pub const fn of(register: PhysReg) -> Self {
-        Self(1 << register.index())
+        // A shift of 128 bits takes several instructions.
+        const SINGLES: &[u128; PhysReg::COUNT] = &{
+            let (mut singles, mut index) = ([0; PhysReg::COUNT], 0);
+            while index < PhysReg::COUNT {
+                singles[index] = 1 << index;
+                index += 1;
+            }
+            singles
+        };
+        Self(SINGLES[register.index()])
     }
 
     /// This set and one more register.
@@ -216,7 +225,7 @@ impl RegSet {
     /// Whether `register` is a member.
     #[inline]
     pub const fn contains(self, register: PhysReg) -> bool {
-        self.0 >> register.index() & 1 != 0
+        self.0 & Self::of(register).0 != 0
     }
 
     /// Whether it has no member.
@@ -252,6 +261,22 @@ impl Iterator for RegSet {
         let lowest = self.lowest()?;
         self.0 &= self.0 - 1;
         Some(lowest)
+    }
+
+    /// Takes a bank at a time, which is much quicker than `next`.
+    #[inline]
+    fn fold<T, F: FnMut(T, PhysReg) -> T>(self, mut folded: T, mut fold: F) -> T {
+        let (mut bank, mut rest, mut first) = (self.0 as u64, (self.0 >> 64) as u64, 0);
+        loop {
+            while bank != 0 {
+                folded = fold(folded, PhysReg(first + bank.trailing_zeros() as u8));
+                bank &= bank - 1;
+            }
+            if rest == 0 {
+                return folded;
+            }
+            (bank, rest, first) = (rest, 0, 64);
+        }
     }
 }
 

@@ -97,6 +97,24 @@ pub struct Row {
     pub syntax: &'static Syntax,
 }
 
+impl Row {
+    /// Calls `visit` with the numbers of its definitions and operands.
+    ///
+    /// They are constants for the usual rows, so that loops over operands unroll.
+    #[inline(always)]
+    pub fn with_shape<T>(&self, visit: impl FnOnce(usize, usize) -> T) -> T {
+        match self.defs << 3 | self.count {
+            0o00 => visit(0, 0),
+            0o01 => visit(0, 1),
+            0o02 => visit(0, 2),
+            0o11 => visit(1, 1),
+            0o12 => visit(1, 2),
+            0o13 => visit(1, 3),
+            _ => visit(usize::from(self.defs).min(3), usize::from(self.count).min(4)),
+        }
+    }
+}
+
 /// A register operand of a row.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
@@ -116,11 +134,16 @@ impl Operand {
         high: 0,
     };
 
-    /// The bits that name `register`.
+    /// The bits that name `register` among 32.
     #[inline]
-    pub fn place(&self, register: PhysReg) -> u32 {
-        let number = u32::from(register.0);
-        (number & 31) * self.low + (number >> 5 & 1) * self.high
+    pub(crate) fn place(&self, register: PhysReg) -> u32 {
+        u32::from(register.0 & 31) * self.low
+    }
+
+    /// The bit that chooses the upper half of the VSX registers.
+    #[inline]
+    pub(crate) fn place_sixth_bit(&self, register: PhysReg) -> u32 {
+        u32::from(register.0 >> 5 & 1) * self.high
     }
 }
 

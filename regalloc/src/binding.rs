@@ -55,7 +55,7 @@ impl Allocator {
         let spare = self.free_among(self.file.volatile) - before - arguments;
         let (moves, position) = (&mut self.moves, self.here.position);
         self.parallel
-            .finish(spare, |draft| moves.push((position, draft)));
+            .finish(|| spare, |draft| moves.push((position, draft)));
 
         self.allocation.written.whole |= lost;
         self.allocation.written.upper_half |= binding.clobbers.upper_half;

@@ -1,7 +1,7 @@
 //! Makes the moves that turn the state at the end of a block into the one that its successor chose.
 
 use crate::Allocator;
-use crate::entry::is_join;
+use crate::entry::{Resident, is_join};
 use crate::moves::{Draft, Spot};
 use powerlift_isa::mir::{Edge, Function, NONE, Span};
 use powerlift_isa::{Reg, RegSet};
@@ -12,41 +12,35 @@ impl Allocator {
         self.edge_spans.clear();
         self.edge_spans
             .resize(function.edges.len(), Span::default());
-        self.registers
-            .occupied
-            .for_each(|register| self.release(register));
+        self.release_all();
         for (index, block) in function.blocks.iter().enumerate() {
             let exit = self.states.blocks[index].exit;
-            let mut held = None;
+            let mut dirty = None;
             for at in block.edges.range() {
                 let edge = &function.edges[at];
                 if is_join(function, edge.to as usize) {
-                    let (occupied, dirty) = *held.get_or_insert_with(|| self.recall(exit, true));
+                    let dirty = *dirty.get_or_insert_with(|| self.recall(exit));
                     let start = self.edge_moves.len();
-                    self.join_edge(function, edge, exit, occupied, dirty);
+                    self.join_edge(function, edge, exit, dirty);
                     self.edge_spans[at] = Span::since(start, &self.edge_moves);
                 }
             }
-            if held.is_some() {
-                self.recall(exit, false);
+            if dirty.is_some() {
+                present(&self.states.residents[exit]).for_each(|held| self.values[held.reg].register = None);
             }
         }
     }
 
-    /// Points values at their registers in `state`, or at none. Returns those occupied and dirty.
-    fn recall(&mut self, state: Span, is_present: bool) -> (RegSet, RegSet) {
-        let (mut occupied, mut dirty) = (RegSet::EMPTY, RegSet::EMPTY);
-        for resident in self.states.residents[state]
-            .iter()
-            .filter(|r| r.reg != Reg::UNUSED)
-        {
-            self.values[resident.reg].register = is_present.then_some(resident.register);
-            occupied |= RegSet::of(resident.register);
+    /// Points values at their registers in `state`, and returns the dirty ones.
+    fn recall(&mut self, state: Span) -> RegSet {
+        let mut dirty = RegSet::EMPTY;
+        for resident in present(&self.states.residents[state]) {
+            self.values[resident.reg].register = Some(resident.register);
             if resident.is_dirty {
                 dirty |= RegSet::of(resident.register);
             }
         }
-        (occupied, dirty)
+        dirty
     }
 
     fn join_edge(
@@ -54,15 +48,13 @@ impl Allocator {
         function: &Function,
         edge: &Edge,
         exit: Span,
-        occupied: RegSet,
         dirty: RegSet,
     ) {
         let to = edge.to as usize;
         let parameters = function.blocks[to].parameters;
-        let (mut unsaved, mut busy) = (dirty, occupied);
-        for at in self.states.blocks[to].entry.range() {
+        let (mut unsaved, entry) = (dirty, self.states.blocks[to].entry);
+        for at in entry.range() {
             let wanted = self.states.residents[at];
-            busy |= RegSet::of(wanted.register);
             if wanted.reg == Reg::UNUSED || wanted.reg.0 >= parameters.start {
                 continue;
             }
@@ -109,8 +101,16 @@ impl Allocator {
                 self.parallel.add(from, place, width);
             }
         }
-        let spare = (self.file.allocatable & self.file.volatile) - busy;
+        let spare = || {
+            let residents = [exit, entry].into_iter().flat_map(|state| &self.states.residents[state]);
+            let busy = residents.map(|resident| resident.register).collect();
+            (self.file.allocatable & self.file.volatile) - busy
+        };
         self.parallel
             .finish(spare, |draft| self.edge_moves.push(draft));
     }
+}
+
+fn present(state: &[Resident]) -> impl Iterator<Item = &Resident> {
+    state.iter().filter(|resident| resident.reg != Reg::UNUSED)
 }

@@ -1,7 +1,8 @@
 //! Chooses which values are in which registers when a block starts.
 
 use crate::Allocator;
-use crate::value::{Point, end_of};
+use crate::liveness::Liveness;
+use crate::value::{Point, Value, end_of};
 use powerlift_isa::mir::{Function, Loop, NONE, Span};
 use powerlift_isa::{PhysReg, Reg, RegSet};
 
@@ -9,6 +10,8 @@ use powerlift_isa::{PhysReg, Reg, RegSet};
 const PRELOAD_HEIGHT: u32 = 2;
 /// The registers of a bank that loading ahead leaves to the loop's own values.
 const WORKING_REGISTERS: u32 = 3;
+/// How many edges into a block are asked where they keep a value.
+const REFUGE_EDGES: usize = 4;
 /// How many recorded values an eviction may look through to move itself out of a loop.
 const REWRITE_LIMIT: usize = 1024;
 
@@ -102,13 +105,14 @@ impl Allocator {
 
     fn record(&mut self) -> Span {
         let start = self.states.residents.len();
-        for register in self.registers.occupied {
-            self.states.residents.push(Resident {
-                reg: self.registers.occupant(register),
+        let (registers, residents) = (&self.registers, &mut self.states.residents);
+        registers.occupied.for_each(|register| {
+            residents.push(Resident {
+                reg: registers.occupant(register),
                 register,
-                is_dirty: self.registers.dirty.contains(register),
+                is_dirty: registers.dirty.contains(register),
             });
-        }
+        });
         Span::since(start, &self.states.residents)
     }
 
@@ -125,18 +129,22 @@ impl Allocator {
         let Some((edge, from)) = self.states.incoming(index).reduce(likelier) else {
             return;
         };
+        let block = &function.blocks[index];
+        let arguments = &function.arguments[function.edges[edge].arguments];
+        let start = 2 * block.insts.start;
+        let is_live = |liveness: &Liveness, value: &Value| {
+            value.end >= start && liveness.presence(value, index).is_live_in
+        };
         if from + 1 != index {
-            self.registers
-                .occupied
-                .for_each(|register| self.release(register));
+            self.release_all();
             for at in self.states.blocks[from].exit.range() {
-                let resident = self.states.residents[at];
-                if resident.reg != Reg::UNUSED {
-                    self.occupy(resident.register, resident.reg, resident.is_dirty);
+                let Resident { reg, register, is_dirty } = self.states.residents[at];
+                // The dead stay out, unless the parameters want to know where they were.
+                if reg != Reg::UNUSED && (!arguments.is_empty() || is_live(&self.liveness, &self.values[reg])) {
+                    self.occupy(register, reg, is_dirty);
                 }
             }
         }
-        let block = &function.blocks[index];
         let header = function
             .loops
             .get(block.in_loop as usize)
@@ -146,22 +154,20 @@ impl Allocator {
         });
 
         // A parameter would like the register of its likeliest argument.
-        let arguments = &function.arguments[function.edges[edge].arguments];
         for (&argument, parameter) in arguments.iter().zip(block.parameters.start..) {
             if let Some(register) = self.values[argument].register
-                && !self
-                    .liveness
-                    .presence(&self.values[argument], index)
-                    .is_live_in
+                && !is_live(&self.liveness, &self.values[argument])
             {
                 self.values[Reg(parameter)].home = Some(register);
             }
         }
-        for register in self.registers.occupied {
-            let value = &self.values[self.registers.occupant(register)];
-            if !self.liveness.presence(value, index).is_live_in {
-                self.release(register);
-            }
+        if from + 1 == index || !arguments.is_empty() {
+            self.registers.occupied.for_each(|register| {
+                let reg = self.registers.occupant(register);
+                if !is_live(&self.liveness, &self.values[reg]) {
+                    self.release_value(reg, register);
+                }
+            });
         }
         if is_join(function, index) {
             self.join(function, edge);
@@ -173,7 +179,7 @@ impl Allocator {
         let index = self.here.block;
         let headed = function.loop_headed_by(index);
         let has_calls = headed.is_some_and(|cycle| self.liveness.has_call(cycle.blocks));
-        let refuges = self.meet_other_edges(function, likeliest);
+        self.meet_other_edges(function, likeliest);
         self.place_parameters(function);
         for register in self.registers.occupied & self.file.call_clobbers.whole {
             let reg = self.registers.occupant(register);
@@ -182,7 +188,7 @@ impl Allocator {
                 continue;
             }
             let free = self.free_preserved(reg);
-            let shared = refuges[register.index()].filter(|&refuge| free.contains(refuge));
+            let shared = self.refuge_on_edges(reg).filter(|&refuge| free.contains(refuge));
             match shared.or_else(|| has_calls.then(|| self.choose_preserved(value, free))?) {
                 Some(refuge) => self.relocate(register, refuge),
                 None if has_calls => self.release(register),
@@ -196,14 +202,7 @@ impl Allocator {
     }
 
     /// Drops the values that most edges would have to reload.
-    ///
-    /// Returns, for each register, one that calls preserve and that holds its value on another edge.
-    fn meet_other_edges(
-        &mut self,
-        function: &Function,
-        likeliest: usize,
-    ) -> [Option<PhysReg>; PhysReg::COUNT] {
-        let mut refuges = [None; PhysReg::COUNT];
+    fn meet_other_edges(&mut self, function: &Function, likeliest: usize) {
         let mut missed = RegSet::EMPTY;
         let least_heeded = function.edges[likeliest].frequency / 4.0;
         for (edge, from) in self
@@ -220,9 +219,6 @@ impl Allocator {
                     if theirs.is_dirty {
                         self.registers.dirty |= RegSet::of(ours);
                     }
-                    if !self.file.call_clobbers.whole.contains(theirs.register) {
-                        refuges[ours.index()] = Some(theirs.register);
-                    }
                 }
             }
             if function.edges[edge].frequency >= least_heeded {
@@ -234,7 +230,15 @@ impl Allocator {
                 self.release(register);
             }
         }
-        refuges
+    }
+
+    /// A register that calls preserve, and that holds `reg` on one of the latest edges into the block.
+    fn refuge_on_edges(&self, reg: Reg) -> Option<PhysReg> {
+        let states = &self.states;
+        (states.incoming(self.here.block).take(REFUGE_EDGES))
+            .flat_map(|(_, from)| &states.residents[states.blocks[from].exit])
+            .find(|theirs| theirs.reg == reg && !self.file.call_clobbers.whole.contains(theirs.register))
+            .map(|theirs| theirs.register)
     }
 
     fn place_parameters(&mut self, function: &Function) {

@@ -63,9 +63,23 @@ impl Allocator {
     /// Forgets what `register` holds.
     #[inline]
     pub(crate) fn release(&mut self, register: PhysReg) {
-        self.values[self.registers.occupant(register)].register = None;
+        self.release_value(self.registers.occupant(register), register);
+    }
+
+    #[inline]
+    pub(crate) fn release_value(&mut self, reg: Reg, register: PhysReg) {
+        self.values[reg].register = None;
         self.registers.occupied -= RegSet::of(register);
         self.registers.dirty -= RegSet::of(register);
+    }
+
+    /// Forgets what every register holds.
+    #[inline]
+    pub(crate) fn release_all(&mut self) {
+        let registers = &mut self.registers;
+        (registers.occupied)
+            .for_each(|register| self.values[registers.occupant(register)].register = None);
+        (registers.occupied, registers.dirty) = (RegSet::EMPTY, RegSet::EMPTY);
     }
 
     /// Notes that the value in `from` is now in `to`. The caller makes the move.
@@ -95,7 +109,7 @@ impl Allocator {
     }
 
     /// An empty register among `allowed` for `reg`, which is emptied if need be.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&mut self, function: &Function, reg: Reg, allowed: RegSet) -> PhysReg {
         match self.choose(reg, self.free_among(allowed)) {
             Some(register) => register,
@@ -113,28 +127,34 @@ impl Allocator {
     }
 
     /// The best of the `free` registers for `reg`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn choose(&self, reg: Reg, free: RegSet) -> Option<PhysReg> {
         let value = &self.values[reg];
-        if value.hint != NO_HINT || value.crosses_call || value.home.is_some() {
-            let (hint, crosses_call) = self.follow_hints(value);
-            let hint = hint.filter(|&register| free.contains(register));
-            let preserved = free - self.file.call_clobbers.of(value.width);
-            if crosses_call
-                && hint.is_none_or(|register| value.crosses_call && !preserved.contains(register))
-                && let Some(register) = self.choose_preserved(value, preserved)
-            {
-                return Some(register);
-            } else if hint.is_some() {
-                return hint;
-            }
+        if (value.hint != NO_HINT || value.crosses_call || value.home.is_some())
+            && let Some(register) = self.choose_by_hints(value, free)
+        {
+            return Some(register);
         }
-        let cheap = free & self.file.volatile;
-        let preferred = cheap & self.file.preferred[value.width as usize];
-        ((preferred - self.registers.reserved).highest())
-            .or_else(|| (cheap - self.registers.reserved).highest())
-            .or_else(|| ((free & self.registers.written) - self.registers.reserved).highest())
-            .or_else(|| (free - self.registers.reserved).highest())
+        let preferred = free & self.file.volatile & self.file.preferred[value.width as usize];
+        ((preferred - self.registers.reserved).highest()).or_else(|| self.choose_any(free))
+    }
+
+    fn choose_by_hints(&self, value: &Value, free: RegSet) -> Option<PhysReg> {
+        let (hint, crosses_call) = self.follow_hints(value);
+        let hint = hint.filter(|&register| free.contains(register));
+        let preserved = free - self.file.call_clobbers.of(value.width);
+        if crosses_call && hint.is_none_or(|register| value.crosses_call && !preserved.contains(register)) {
+            return self.choose_preserved(value, preserved).or(hint);
+        }
+        hint
+    }
+
+    #[cold]
+    fn choose_any(&self, free: RegSet) -> Option<PhysReg> {
+        let unreserved = free - self.registers.reserved;
+        ((unreserved & self.file.volatile).highest())
+            .or_else(|| (unreserved & self.registers.written).highest())
+            .or_else(|| unreserved.highest())
             .or_else(|| free.highest())
     }
 
@@ -172,7 +192,7 @@ impl Allocator {
     }
 
     /// Records where `reg` is defined, and suggests that register to the value that it becomes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn define(&mut self, reg: Reg, register: PhysReg) {
         self.occupy(register, reg, true);
         let value = &mut self.values[reg];

@@ -5,6 +5,13 @@ use crate::moves::{Draft, Spot};
 use crate::value::{Point, end_of};
 use powerlift_isa::mir::{Clobbers, Function};
 use powerlift_isa::{Effects, Inst, PhysReg, Reg, RegSet, Width, pseudo};
+use std::ops::Range;
+
+type Registers = [PhysReg; 4];
+
+fn set_of(registers: Registers, operands: Range<usize>) -> RegSet {
+    registers[operands].iter().copied().collect()
+}
 
 /// Where the scan is.
 #[derive(Default)]
@@ -48,7 +55,10 @@ impl Allocator {
                 if inst.row().effects.contains(Effects::BINDS) {
                     self.bind(function, &function.bindings[inst.index()]);
                 } else if inst.op != pseudo::op::LATE_CONSTANT {
-                    self.allocation.registers[position] = self.assign(function, inst);
+                    self.allocation.registers[position] = inst.row().with_shape(
+                        #[inline(always)]
+                        |defs, count| self.assign(function, inst, defs, count),
+                    );
                 }
             }
             self.leave_block(function);
@@ -56,64 +66,74 @@ impl Allocator {
         self.allocation.written.whole |= self.registers.written;
     }
 
-    #[inline]
-    fn assign(&mut self, function: &Function, inst: &Inst) -> [PhysReg; 4] {
-        let row = inst.row();
-        let (defs, count) = (usize::from(row.defs).min(2), usize::from(row.count).min(4));
+    #[inline(always)]
+    fn assign(&mut self, function: &Function, inst: &Inst, defs: usize, count: usize) -> Registers {
+        let operands = &inst.row().operands;
+        let following = self.liveness.following[self.here.position as usize];
         let mut assigned = inst.regs.map(|reg| PhysReg(reg.0 as u8));
-        let (mut read, mut dying) = (RegSet::EMPTY, RegSet::EMPTY);
-        for operand in defs..count {
-            let reg = inst.regs[operand];
+        let mut dies = [false; 4];
+        for index in defs..count {
+            let reg = inst.regs[index];
             if reg.is_virtual() {
-                let class = row.operands[operand].class.registers();
-                let register = match self.values[reg].register {
-                    Some(register) if !register.is_vector() || class.contains(register) => register,
-                    _ => self.bring(function, reg, class - read),
+                let class = || operands[index].class.registers();
+                assigned[index] = match self.values[reg].register {
+                    Some(register) if !register.is_vector() || class().contains(register) => register,
+                    _ => self.bring(function, reg, class() - set_of(assigned, defs..index)),
                 };
-                assigned[operand] = register;
-                read |= RegSet::of(register);
-                if self.advance(
-                    reg,
-                    self.liveness.following[self.here.position as usize][operand],
-                ) {
-                    dying |= RegSet::of(register);
-                }
+                dies[index] = self.advance(reg, following[index]);
             }
         }
-
         let mut taken = RegSet::EMPTY;
-        for (operand, &reg) in row.operands.iter().zip(&inst.regs).take(defs) {
-            let tie = usize::from(operand.tie) % 4;
+        if operands[..defs].iter().any(|operand| operand.tie != 0) {
+            (assigned, taken) = self.free_tied_operands(function, inst, assigned, dies);
+        }
+        for index in (defs..count).filter(|&index| dies[index]) {
+            self.release_value(inst.regs[index], assigned[index]);
+        }
+        for index in (0..defs).filter(|&index| inst.regs[index].is_virtual()) {
+            let (reg, operand) = (inst.regs[index], &operands[index]);
+            assigned[index] = match usize::from(operand.tie) % 4 {
+                0 => self.take(function, reg, operand.class.registers() - taken),
+                tie => assigned[tie],
+            };
+            taken |= RegSet::of(assigned[index]);
+            self.define(reg, assigned[index]);
+        }
+        for (&reg, register) in inst.regs.iter().zip(assigned).take(defs) {
+            if reg.is_virtual() && self.values[reg].end <= self.here.point() {
+                self.release_value(reg, register);
+            }
+        }
+        assigned
+    }
+
+    /// Gives each operand that the instruction overwrites a register that nothing else needs.
+    ///
+    /// Returns the operands' registers, and those that it overwrites.
+    #[inline(never)]
+    fn free_tied_operands(
+        &mut self,
+        function: &Function,
+        inst: &Inst,
+        mut assigned: Registers,
+        dies: [bool; 4],
+    ) -> (Registers, RegSet) {
+        let row = inst.row();
+        let uses = usize::from(row.defs)..usize::from(row.count);
+        let read = set_of(assigned, uses.clone());
+        let dying: RegSet = (uses.filter(|&index| dies[index]).map(|index| assigned[index])).collect();
+        let mut taken = RegSet::EMPTY;
+        for (operand, &reg) in row.operands.iter().zip(inst.defs()) {
+            let tie = usize::from(operand.tie);
             if tie != 0 && reg.is_virtual() {
                 if !dying.contains(assigned[tie]) {
-                    assigned[tie] = self.copy_for(
-                        function,
-                        reg,
-                        assigned[tie],
-                        operand.class.registers() - read - taken,
-                    );
+                    let allowed = operand.class.registers() - read - taken;
+                    assigned[tie] = self.copy_for(function, reg, assigned[tie], allowed);
                 }
                 taken |= RegSet::of(assigned[tie]);
             }
         }
-        dying.for_each(|register| self.release(register));
-        let mut unused = RegSet::EMPTY;
-        for (index, (operand, &reg)) in row.operands.iter().zip(&inst.regs).enumerate().take(defs) {
-            if reg.is_virtual() {
-                let register = match usize::from(operand.tie) % 4 {
-                    0 => self.take(function, reg, operand.class.registers() - taken),
-                    tie => assigned[tie],
-                };
-                assigned[index] = register;
-                taken |= RegSet::of(register);
-                self.define(reg, register);
-                if self.values[reg].end <= self.here.point() {
-                    unused |= RegSet::of(register);
-                }
-            }
-        }
-        unused.for_each(|register| self.release(register));
-        assigned
+        (assigned, taken)
     }
 
     /// Passes one use of `reg`, and says whether the value dies there.
@@ -122,10 +142,12 @@ impl Allocator {
         let value = &mut self.values[reg];
         value.next_use = following;
         value.touched = self.here.point();
-        following > self.here.end && !self.liveness.presence(value, self.here.block).is_live_out
+        following > self.here.end
+            && (value.end < self.here.end || !self.liveness.presence(value, self.here.block).is_live_out)
     }
 
     /// Reloads, recomputes or moves `reg` into one of the `allowed` registers.
+    #[inline(never)]
     fn bring(&mut self, function: &Function, reg: Reg, allowed: RegSet) -> PhysReg {
         let value = &self.values[reg];
         let (width, old) = (value.width, value.register);

@@ -36,6 +36,9 @@ pub(crate) trait Store {
     /// Whether `define_data` can keep thread-local data.
     const HAS_TLS: bool;
 
+    /// Takes note of a function, perhaps not for the first time.
+    fn declare(&mut self, _: &Symbols, _: FuncId) {}
+
     fn is_defined(&self, item: FuncOrDataId) -> bool;
 
     fn define_function(
@@ -264,7 +267,9 @@ impl<S: Store> Module for Engine<S> {
         linkage: Linkage,
         signature: &Signature,
     ) -> ModuleResult<FuncId> {
-        (self.symbols).declare_function(Some(name), linkage, signature)
+        let id = (self.symbols).declare_function(Some(name), linkage, signature)?;
+        self.store.declare(&self.symbols, id);
+        Ok(id)
     }
 
     fn declare_anonymous_function(&mut self, signature: &Signature) -> ModuleResult<FuncId> {

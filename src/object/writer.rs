@@ -266,6 +266,10 @@ impl Writer {
 impl Store for Writer {
     const HAS_TLS: bool = true;
 
+    fn declare(&mut self, symbols: &Symbols, id: FuncId) {
+        self.item_symbol(symbols, FuncOrDataId::Func(id));
+    }
+
     fn is_defined(&self, item: FuncOrDataId) -> bool {
         let entry = match item {
             FuncOrDataId::Func(id) => self.functions[id],

@@ -94,17 +94,18 @@ impl<B: Backend> Selector<B> {
         {
             self.keep_extension(&inst);
         }
-        let (defs, count) = (usize::from(row.defs), usize::from(row.count).min(4));
-        for index in 0..count {
-            let reg = inst.regs[index];
-            if reg.is_virtual() {
-                inst.regs[index] = if index < defs {
-                    self.number_def(reg)
-                } else {
-                    self.resolve(reg).renamed
-                };
-            }
-        }
+        row.with_shape(
+            #[inline(always)]
+            |defs, count| {
+                for (index, reg) in inst.regs[..count].iter_mut().enumerate() {
+                    *reg = match *reg {
+                        reg if !reg.is_virtual() => reg,
+                        reg if index < defs => self.number_def(reg),
+                        reg => self.resolve(reg).renamed,
+                    };
+                }
+            },
+        );
         self.function.insts.push(inst);
     }
 
@@ -175,17 +176,26 @@ impl<B: Backend> Selector<B> {
     }
 
     /// What is known of the register that `reg` stands for, which has been defined.
-    #[inline]
+    #[inline(always)]
     fn resolve(&mut self, reg: Reg) -> Temporary {
         let mut found = *self.temporary_mut(reg);
         if found.renamed == Reg::UNUSED {
-            let mut link = reg;
-            while found.renamed == Reg::UNUSED {
-                found = *self.temporary_mut(found.alias);
-            }
-            while self.temporary_mut(link).renamed == Reg::UNUSED {
-                link = std::mem::replace(self.temporary_mut(link), found).alias;
-            }
+            found = *self.temporary_mut(found.alias);
+        }
+        if found.renamed == Reg::UNUSED {
+            found = self.resolve_chain(reg);
+        }
+        found
+    }
+
+    #[inline(never)]
+    fn resolve_chain(&mut self, mut link: Reg) -> Temporary {
+        let mut found = *self.temporary_mut(link);
+        while found.renamed == Reg::UNUSED {
+            found = *self.temporary_mut(found.alias);
+        }
+        while self.temporary_mut(link).renamed == Reg::UNUSED {
+            link = std::mem::replace(self.temporary_mut(link), found).alias;
         }
         found
     }

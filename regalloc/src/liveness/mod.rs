@@ -110,23 +110,18 @@ impl Liveness {
                 walk.binding(function, position, &mut self.following_bound);
                 continue;
             }
-            let (defs, count) = (usize::from(row.defs), usize::from(row.count).min(4));
-            for (&reg, operand) in inst.regs.iter().zip(&row.operands).take(defs) {
-                if reg.is_virtual() {
-                    let value = walk.write(reg, position);
-                    value.is_recomputable =
-                        row.effects.is_empty() && is_recomputable(inst, value, file);
-                    if operand.tie != 0 {
-                        walk.values[inst.regs[usize::from(operand.tie)]].hint = reg;
-                    }
-                }
-            }
             let following = &mut self.following[position];
-            for operand in (defs..count).rev() {
-                if inst.regs[operand].is_virtual() {
-                    following[operand] = walk.read(inst.regs[operand], point(position));
-                }
-            }
+            row.with_shape(
+                #[inline(always)]
+                |defs, count| {
+                    (0..defs).for_each(|index| walk.definition(inst, index, position, file));
+                    for index in (defs..count).rev() {
+                        if inst.regs[index].is_virtual() {
+                            following[index] = walk.read(inst.regs[index], point(position));
+                        }
+                    }
+                },
+            );
         }
         for parameter in block.parameters.start..block.parameters.end {
             walk.write(Reg(parameter), block.insts.start as usize)
@@ -160,7 +155,7 @@ impl Liveness {
 
 impl Walk<'_> {
     /// Notes a use, and returns the one after it.
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, reg: Reg, at: Point) -> Point {
         let value = &mut self.values[reg];
         let following = std::mem::replace(&mut value.next_use, at);
@@ -181,6 +176,18 @@ impl Walk<'_> {
             value.global = 0;
         }
         value
+    }
+
+    #[inline(always)]
+    fn definition(&mut self, inst: &Inst, index: usize, position: usize, file: &RegisterFile) {
+        let (reg, row) = (inst.regs[index], inst.row());
+        if reg.is_virtual() {
+            let value = self.write(reg, position);
+            value.is_recomputable = !inst.regs[1].is_virtual() && is_recomputable(inst, value, file);
+            if let tie @ 1.. = row.operands[index].tie {
+                self.values[inst.regs[usize::from(tie)]].hint = reg;
+            }
+        }
     }
 
     fn binding(&mut self, function: &Function, position: usize, following: &mut [Point]) {
@@ -204,11 +211,11 @@ impl Walk<'_> {
     }
 }
 
-/// Whether an instruction without effects can make its value again, in any register.
-#[inline]
+/// Whether an instruction can make its value again, in any register.
 fn is_recomputable(inst: &Inst, value: &Value, file: &RegisterFile) -> bool {
     let is_invariant = |reg: &Reg| !reg.is_virtual() && file.invariant.contains(reg.physical());
-    inst.uses().iter().all(is_invariant)
+    inst.row().effects.is_empty()
+        && inst.uses().iter().all(is_invariant)
         && inst.row().defs == 1
         && (value.width.bank() & file.allocatable) - inst.row().operands[0].class.registers() == Default::default()
         // An argument may go straight to a slot, and only general registers have a scratch.
