@@ -95,6 +95,8 @@ fn count_tests(graph: &mut Graph, cc: IntCC, first: Node, limit: Node, step: i64
 
     let is_endless = if cc == NotEqual {
         graph.band(ty, distance, low_bits)
+    } else if onward == UnsignedLessThan && shift == 0 && graph.signed_constant(low) == Some(0) {
+        zero
     } else {
         let starts = graph.icmp(I8, cc, first, limit);
         count = graph.select(I64, starts, count, one);

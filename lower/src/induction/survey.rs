@@ -259,6 +259,18 @@ impl Survey {
             .all(|&node| self.fact(node).is_some_and(|fact| fact.remaining == 1))
     }
 
+    /// Makes again the steps that only the next trip needs, so that each can reuse its register.
+    pub(super) fn delay_steps(&self, graph: &mut Graph) {
+        let arguments = graph.function.edges[self.back_edge].arguments.range();
+        for (node, at) in (self.parameters.start..).map(Node).zip(arguments) {
+            let next = graph.arguments[at];
+            if self.is_linear(node) && self.fact(next).is_some_and(|fact| fact.remaining == 1) {
+                graph.origin = graph[next].origin;
+                graph.arguments[at] = graph.push(graph[next].operation);
+            }
+        }
+    }
+
     /// Drops the dispensable variables, other than that of `kept`.
     pub(super) fn drop_variables(&self, graph: &mut Graph, kept: Option<Node>) {
         let kept = kept.map(|node| self.variable_of(node));
