@@ -113,7 +113,7 @@ impl Induction {
         {
             variable.next = pointer.step(graph, survey, node, abilities);
         }
-        survey.delay_steps(graph);
+        survey.delay_steps(graph, kept.is_none());
         graph.end_addition(survey.latch, steps);
         match counter {
             Some(counter) if has_register => counter.use_register(graph),

@@ -260,11 +260,15 @@ impl Survey {
     }
 
     /// Makes again the steps that only the next trip needs, so that each can reuse its register.
-    pub(super) fn delay_steps(&self, graph: &mut Graph) {
+    pub(super) fn delay_steps(&self, graph: &mut Graph, is_test_replaced: bool) {
         let arguments = graph.function.edges[self.back_edge].arguments.range();
         for (node, at) in (self.parameters.start..).map(Node).zip(arguments) {
             let next = graph.arguments[at];
-            if self.is_linear(node) && self.fact(next).is_some_and(|fact| fact.remaining == 1) {
+            let uses = match self.fact(next) {
+                Some(fact) if is_test_replaced => fact.remaining,
+                _ => graph[next].uses,
+            };
+            if self.is_linear(node) && uses == 1 {
                 graph.origin = graph[next].origin;
                 graph.arguments[at] = graph.push(graph[next].operation);
             }
