@@ -135,7 +135,9 @@ impl Inst {
         let operands = row.operands.iter().zip(registers);
         let mut placed = (operands.clone()).fold(0, |bits, (operand, r)| bits | operand.place(r));
         if u32::from_le_bytes(registers.map(|register| register.0)) & 0x2020_2020 != 0 {
-            placed = operands.fold(placed, |bits, (operand, r)| bits | operand.place_sixth_bit(r));
+            placed = operands.fold(placed, |bits, (operand, r)| {
+                bits | operand.place_sixth_bit(r)
+            });
         }
         row.encoding | self.bits | u64::from(placed)
     }

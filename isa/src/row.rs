@@ -110,7 +110,10 @@ impl Row {
             0o11 => visit(1, 1),
             0o12 => visit(1, 2),
             0o13 => visit(1, 3),
-            _ => visit(usize::from(self.defs).min(3), usize::from(self.count).min(4)),
+            _ => visit(
+                usize::from(self.defs).min(3),
+                usize::from(self.count).min(4),
+            ),
         }
     }
 }

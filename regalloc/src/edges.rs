@@ -3,8 +3,8 @@
 use crate::Allocator;
 use crate::entry::{Resident, is_join};
 use crate::moves::{Draft, Spot};
-use powerlift_isa::mir::{Edge, Function, NONE, Span};
-use powerlift_isa::{Reg, RegSet};
+use powerlift_isa::mir::{Edge, Function, Span};
+use powerlift_isa::{PhysReg, Reg, RegSet};
 
 impl Allocator {
     pub(crate) fn join_blocks(&mut self, function: &Function) {
@@ -26,7 +26,8 @@ impl Allocator {
                 }
             }
             if dirty.is_some() {
-                present(&self.states.residents[exit]).for_each(|held| self.values[held.reg].register = None);
+                present(&self.states.residents[exit])
+                    .for_each(|held| self.values[held.reg].register = None);
             }
         }
     }
@@ -43,13 +44,16 @@ impl Allocator {
         dirty
     }
 
-    fn join_edge(
-        &mut self,
-        function: &Function,
-        edge: &Edge,
-        exit: Span,
-        dirty: RegSet,
-    ) {
+    /// Where `reg` can be read from, with a slot named so that the order of moves respects its web.
+    #[inline]
+    fn shared_spot(&mut self, reg: Reg) -> Spot {
+        match self.spot(reg) {
+            Spot::At(slot) if slot.is_virtual() => Spot::At(self.webs.owner(slot)),
+            spot => spot,
+        }
+    }
+
+    fn join_edge(&mut self, function: &Function, edge: &Edge, exit: Span, dirty: RegSet) {
         let to = edge.to as usize;
         let parameters = function.blocks[to].parameters;
         let (mut unsaved, entry) = (dirty, self.states.blocks[to].entry);
@@ -64,7 +68,7 @@ impl Allocator {
                 unsaved -= RegSet::of(register);
             }
             if register != Some(wanted.register) {
-                let from = self.spot(wanted.reg);
+                let from = self.shared_spot(wanted.reg);
                 self.parallel.add(from, wanted.register.reg(), width);
             }
         }
@@ -87,22 +91,21 @@ impl Allocator {
             .iter()
             .zip(parameters.start..)
         {
-            let value = &mut self.values[Reg(parameter)];
-            if value.end == 0 && value.next_use == NONE {
+            let value = &self.values[Reg(parameter)];
+            if !value.is_used() {
                 continue;
             }
-            value.has_slot |= value.home.is_none();
-            let (place, width) = (
-                value.home.map_or(Reg(parameter), |home| home.reg()),
-                value.width,
-            );
-            let from = self.spot(argument);
+            let slot = || self.webs.owner(Reg(parameter));
+            let (place, width) = (value.home.map_or_else(slot, PhysReg::reg), value.width);
+            let from = self.shared_spot(argument);
             if from != Spot::At(place) {
                 self.parallel.add(from, place, width);
             }
         }
         let spare = || {
-            let residents = [exit, entry].into_iter().flat_map(|state| &self.states.residents[state]);
+            let residents = [exit, entry]
+                .into_iter()
+                .flat_map(|state| &self.states.residents[state]);
             let busy = residents.map(|resident| resident.register).collect();
             (self.file.allocatable & self.file.volatile) - busy
         };

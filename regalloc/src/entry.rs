@@ -60,7 +60,7 @@ impl States {
     }
 
     /// The edges into `block` that the scan has passed, each with the block that it leaves.
-    fn incoming(&self, block: usize) -> impl Iterator<Item = (usize, usize)> {
+    pub(crate) fn incoming(&self, block: usize) -> impl Iterator<Item = (usize, usize)> {
         let link = |edge: u32| Some(edge as usize).filter(|_| edge != NONE);
         std::iter::successors(link(self.blocks[block].incoming), move |&edge| {
             link(self.sources[edge].1)
@@ -138,9 +138,15 @@ impl Allocator {
         if from + 1 != index {
             self.release_all();
             for at in self.states.blocks[from].exit.range() {
-                let Resident { reg, register, is_dirty } = self.states.residents[at];
+                let Resident {
+                    reg,
+                    register,
+                    is_dirty,
+                } = self.states.residents[at];
                 // The dead stay out, unless the parameters want to know where they were.
-                if reg != Reg::UNUSED && (!arguments.is_empty() || is_live(&self.liveness, &self.values[reg])) {
+                if reg != Reg::UNUSED
+                    && (!arguments.is_empty() || is_live(&self.liveness, &self.values[reg]))
+                {
                     self.occupy(register, reg, is_dirty);
                 }
             }
@@ -188,7 +194,9 @@ impl Allocator {
                 continue;
             }
             let free = self.free_preserved(reg);
-            let shared = self.refuge_on_edges(reg).filter(|&refuge| free.contains(refuge));
+            let shared = self
+                .refuge_on_edges(reg)
+                .filter(|&refuge| free.contains(refuge));
             match shared.or_else(|| has_calls.then(|| self.choose_preserved(value, free))?) {
                 Some(refuge) => self.relocate(register, refuge),
                 None if has_calls => self.release(register),
@@ -237,7 +245,9 @@ impl Allocator {
         let states = &self.states;
         (states.incoming(self.here.block).take(REFUGE_EDGES))
             .flat_map(|(_, from)| &states.residents[states.blocks[from].exit])
-            .find(|theirs| theirs.reg == reg && !self.file.call_clobbers.whole.contains(theirs.register))
+            .find(|theirs| {
+                theirs.reg == reg && !self.file.call_clobbers.whole.contains(theirs.register)
+            })
             .map(|theirs| theirs.register)
     }
 

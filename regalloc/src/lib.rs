@@ -7,8 +7,9 @@
 //!
 //! 1. `liveness` finds each value's uses, hints and weight, and the blocks where it is live.
 //! 2. `scan` assigns registers within a block, and `entry` chooses the state that a block starts in.
-//! 3. `edges` makes the moves that join those states.
-//! 4. `slots` decides where each spilled value is stored, and lets values share slots.
+//! 3. `webs` lets spilled parameters share their arguments' slots.
+//! 4. `edges` makes the moves that join those states.
+//! 5. `slots` decides where each spilled value is stored, and lets values share slots.
 
 mod binding;
 mod checker;
@@ -20,6 +21,7 @@ mod registers;
 mod scan;
 mod slots;
 mod value;
+mod webs;
 
 pub use checker::{Violation, check};
 
@@ -41,6 +43,7 @@ pub struct Allocator {
     /// Moves on edges, likewise.
     edge_moves: Vec<moves::Draft>,
     edge_spans: Vec<Span>,
+    webs: webs::Webs,
     slots: slots::Slots,
     allocation: Allocation,
 }
@@ -51,6 +54,7 @@ impl Allocator {
         self.file = file;
         self.liveness.analyse(function, &file, &mut self.values);
         self.scan(function);
+        self.weave_webs(function);
         self.join_blocks(function);
         self.assign_slots(function);
         &self.allocation

@@ -143,7 +143,9 @@ impl Allocator {
         let (hint, crosses_call) = self.follow_hints(value);
         let hint = hint.filter(|&register| free.contains(register));
         let preserved = free - self.file.call_clobbers.of(value.width);
-        if crosses_call && hint.is_none_or(|register| value.crosses_call && !preserved.contains(register)) {
+        if crosses_call
+            && hint.is_none_or(|register| value.crosses_call && !preserved.contains(register))
+        {
             return self.choose_preserved(value, preserved).or(hint);
         }
         hint

@@ -77,7 +77,9 @@ impl Allocator {
             if reg.is_virtual() {
                 let class = || operands[index].class.registers();
                 assigned[index] = match self.values[reg].register {
-                    Some(register) if !register.is_vector() || class().contains(register) => register,
+                    Some(register) if !register.is_vector() || class().contains(register) => {
+                        register
+                    }
                     _ => self.bring(function, reg, class() - set_of(assigned, defs..index)),
                 };
                 dies[index] = self.advance(reg, following[index]);
@@ -121,7 +123,10 @@ impl Allocator {
         let row = inst.row();
         let uses = usize::from(row.defs)..usize::from(row.count);
         let read = set_of(assigned, uses.clone());
-        let dying: RegSet = (uses.filter(|&index| dies[index]).map(|index| assigned[index])).collect();
+        let dying: RegSet = (uses
+            .filter(|&index| dies[index])
+            .map(|index| assigned[index]))
+        .collect();
         let mut taken = RegSet::EMPTY;
         for (operand, &reg) in row.operands.iter().zip(inst.defs()) {
             let tie = usize::from(operand.tie);
@@ -143,7 +148,8 @@ impl Allocator {
         value.next_use = following;
         value.touched = self.here.point();
         following > self.here.end
-            && (value.end < self.here.end || !self.liveness.presence(value, self.here.block).is_live_out)
+            && (value.end < self.here.end
+                || !self.liveness.presence(value, self.here.block).is_live_out)
     }
 
     /// Reloads, recomputes or moves `reg` into one of the `allowed` registers.

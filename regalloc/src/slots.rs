@@ -10,23 +10,26 @@ use std::collections::BinaryHeap;
 
 const SPARE_SLOT_SIZE: u32 = 16;
 
-/// The points between which a value needs its slot.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// The points between which a value or a web needs its slot.
+#[derive(Clone, Copy)]
 struct Tenancy {
     start: Point,
     end: Point,
-    reg: Reg,
+    width: Width,
+    offset: u32,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    offset: u32,
+    tenancy: u32,
     is_stored_at_def: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Slots {
     tenancies: Vec<Tenancy>,
+    /// Their starts and numbers.
+    order: Vec<(Point, u32)>,
     /// By virtual register, and valid only for those that have one.
     slots: Vec<Slot>,
     /// For each block, the ends of its first and last predecessors.
@@ -42,7 +45,7 @@ pub(crate) struct Slots {
 impl Allocator {
     pub(crate) fn assign_slots(&mut self, function: &Function) {
         self.find_tenancies(function);
-        self.slots.share(function);
+        self.slots.share();
 
         let (slots, allocation) = (&mut self.slots, &mut self.allocation);
         allocation.moves.clear();
@@ -102,7 +105,21 @@ impl Allocator {
                 let (first, last) = slots.arrivals(function)[block];
                 (start, end) = (first, end.max(last));
             }
-            slots.tenancies.push(Tenancy { start, end, reg });
+            let owner = self.webs.owner(reg);
+            if owner == reg {
+                slots.slots[reg.index()].tenancy = slots.tenancies.len() as u32;
+                slots.tenancies.push(Tenancy {
+                    start,
+                    end,
+                    offset: 0,
+                    width: value.width,
+                });
+            } else {
+                let shared = slots.slots[owner.index()].tenancy;
+                slots.slots[reg.index()].tenancy = shared;
+                let tenancy = &mut slots.tenancies[shared as usize];
+                (tenancy.start, tenancy.end) = (tenancy.start.min(start), tenancy.end.max(end));
+            }
 
             let home = value
                 .home
@@ -141,12 +158,15 @@ impl Slots {
         &self.arrivals
     }
 
-    fn share(&mut self, function: &Function) {
+    fn share(&mut self) {
         (self.size, self.spare) = (0, None);
         self.leases.iter_mut().for_each(BinaryHeap::clear);
-        self.tenancies.sort_unstable();
-        for tenancy in &self.tenancies {
-            let bytes = function.widths[tenancy.reg.index()].bytes();
+        self.order.clear();
+        (self.order).extend(self.tenancies.iter().map(|tenancy| tenancy.start).zip(0..));
+        self.order.sort_unstable();
+        for &(_, number) in &self.order {
+            let tenancy = &mut self.tenancies[number as usize];
+            let bytes = tenancy.width.bytes();
             let leases = &mut self.leases[bytes as usize / 16];
             let offset = match leases.peek() {
                 Some(&Reverse((free_after, offset))) if free_after < tenancy.start => {
@@ -159,7 +179,7 @@ impl Slots {
                 }
             };
             leases.push(Reverse((tenancy.end, offset)));
-            self.slots[tenancy.reg.index()].offset = offset;
+            tenancy.offset = offset;
         }
     }
 
@@ -172,7 +192,9 @@ impl Slots {
     #[inline]
     fn place(&mut self, draft: Draft) -> Move {
         let mut place = |spot| match spot {
-            Spot::At(reg) if reg.is_virtual() => Place::Slot(self.slots[reg.index()].offset),
+            Spot::At(reg) if reg.is_virtual() => {
+                Place::Slot(self.tenancies[self.slots[reg.index()].tenancy as usize].offset)
+            }
             Spot::At(reg) => Place::Register(reg.physical()),
             Spot::Recomputed(position) => Place::Recomputed(position),
             Spot::Scratch => Place::Scratch,

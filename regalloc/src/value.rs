@@ -72,6 +72,10 @@ impl Value {
         }
     }
 
+    pub(crate) fn is_used(&self) -> bool {
+        self.end != 0 || self.next_use != NONE
+    }
+
     /// What it costs to keep it out of a register.
     pub(crate) fn worth(&self) -> f32 {
         self.weight * if self.is_recomputable { 0.5 } else { 1.0 }

@@ -205,6 +205,19 @@ impl Graph {
         self.recent[slot]
     }
 
+    /// What a node stands for, which is itself unless it is a `same`.
+    #[inline]
+    pub(crate) fn original(&mut self, mut node: Node) -> Node {
+        while let (_, Kind::Same, source, ..) = self.parts(node) {
+            // Halving the path keeps a deep nest of loops from making this quadratic.
+            if let (_, Kind::Same, further, ..) = self.parts(source) {
+                self[node].operation.operands[0] = further;
+            }
+            node = self[node].operation.operands[0];
+        }
+        node
+    }
+
     /// Runs `make` with the nodes that it adds trapping as `code` says.
     #[inline]
     pub(crate) fn trapping<T>(

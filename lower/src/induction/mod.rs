@@ -62,7 +62,8 @@ impl Induction {
             let writers = insts.filter(|inst| inst.row().effects.contains(Effects::SETS_CTR));
             writers.count() > 1
         };
-        self.barred.extend(self.counted.iter().filter(is_overwritten));
+        self.barred
+            .extend(self.counted.iter().filter(is_overwritten));
         self.barred.is_empty()
     }
 

@@ -52,7 +52,8 @@ impl Backend for Ppc64 {
         steps_first: true,
         can_step: |kind, ty, step| {
             let fits = |step| ppc64::Si::new(step).is_some() && (ty != I64 || step % 4 == 0);
-            shape::int(ty).or(shape::float(ty)).is_some() && (kind == Kind::Load || step.is_some_and(fits))
+            shape::int(ty).or(shape::float(ty)).is_some()
+                && (kind == Kind::Load || step.is_some_and(fits))
         },
     };
 

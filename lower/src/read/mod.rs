@@ -2,13 +2,15 @@
 
 mod calls;
 mod instructions;
+mod parameters;
 
 use crate::graph::{Area, BlockNodes, Graph, Kind, Marshal, Node, Operation};
 use crate::plan::{Plan, Role};
 use crate::{MAX_FRAME_SIZE, Result, Scope, refuse};
-use cranelift_codegen::ir::{self, BlockArg, Value};
+use cranelift_codegen::ir::{self, Value};
+use parameters::Arrivals;
 use powerlift_isa::mir::{NONE, Span};
-use powerlift_isa::types::{I64, I128, byte_count, fixed};
+use powerlift_isa::types::{I64, byte_count, fixed};
 use powerlift_isa::{Origin, Type};
 
 /// The reader's memory.
@@ -19,8 +21,9 @@ pub(crate) struct Tables {
     pub(crate) values: Vec<Node>,
     /// The offset of each sized stack slot, and then of each dynamic one.
     slots: Vec<i64>,
-    /// For each block, the latest edge into it and that edge's block.
-    arrivals: Vec<(u32, u32)>,
+    arrivals: Vec<Arrivals>,
+    /// For each edge, the one before it into the same block.
+    earlier_arrivals: Vec<u32>,
     /// The nodes of a call's arguments.
     arguments: Vec<Node>,
     /// The return area of each `try_call`, by the block that resumes after it.
@@ -55,9 +58,9 @@ pub(crate) fn read(
     tables.plan.make(source, entry, &mut graph.function);
     tables.values.clear();
     tables.values.resize(source.dfg.num_values(), Node::NONE);
-    tables
-        .arrivals
-        .resize(graph.function.blocks.len(), (NONE, NONE));
+    tables.arrivals.clear();
+    (tables.arrivals).resize(graph.function.blocks.len(), Arrivals::NONE);
+    (tables.earlier_arrivals).resize(graph.function.edges.len(), NONE);
     tables.return_areas.clear();
     tables.positions.clear();
     let mut reader = Reader {
@@ -151,7 +154,9 @@ impl Reader<'_> {
 
     fn read_block(&mut self) -> Result<()> {
         let block = self.graph.function.blocks[self.block];
-        let (edge, from) = self.tables.arrivals[self.block];
+        let Arrivals {
+            latest: edge, from, ..
+        } = self.tables.arrivals[self.block];
         if block.predecessors != 1 || from as usize + 1 != self.block {
             self.graph.reusable_from = self.graph.next();
         }
@@ -188,73 +193,16 @@ impl Reader<'_> {
             start: parameters.end,
             end: self.graph.next(),
         };
-        self.graph.blocks.push(BlockNodes { parameters, body, ..Default::default() });
+        self.graph.blocks.push(BlockNodes {
+            parameters,
+            body,
+            ..Default::default()
+        });
         block
             .edges
             .range()
             .for_each(|edge| self.read_arguments(edge));
+        self.close_loops();
         Ok(())
-    }
-
-    fn add_parameters(&mut self, block: ir::Block) -> Result<Span> {
-        let (start, values) = (self.graph.next(), self.dfg.block_params(block));
-        let mut has_pairs = false;
-        for &value in values {
-            let ty = self.type_of(value)?;
-            let parameter = Operation::new(Kind::Parameter, if ty == I128 { I64 } else { ty }, &[]);
-            let node = self.graph.push(parameter);
-            self.define(value, node);
-            if ty == I128 {
-                self.graph.push(parameter);
-                has_pairs = true;
-            }
-        }
-        let end = self.graph.next();
-        for &value in values
-            .iter()
-            .filter(|&&value| has_pairs && self.dfg.value_type(value) == I128)
-        {
-            let low = self.node(value);
-            let pair = self.graph.iconcat(I128, low, Node(low.0 + 1));
-            self.define(value, pair);
-        }
-        Ok(Span { start, end })
-    }
-
-    /// The parameters of a block with one way in are that edge's arguments.
-    fn inherit_parameters(&mut self, block: ir::Block, edge: usize) {
-        let arguments = std::mem::take(&mut self.graph.function.edges[edge].arguments);
-        for (&value, at) in self.dfg.block_params(block).iter().zip(arguments.range()) {
-            self.define(value, self.graph.arguments[at]);
-        }
-    }
-
-    fn read_arguments(&mut self, edge: usize) {
-        let to = self.graph.function.edges[edge].to as usize;
-        self.tables.arrivals[to] = (edge as u32, self.block as u32);
-        let Some(call) = self.tables.plan.calls[edge] else {
-            return;
-        };
-        let is_join = self.graph.function.blocks[to].predecessors > 1;
-        let start = self.graph.arguments.len();
-        for argument in call.args(&self.dfg.value_lists) {
-            let node = match argument {
-                BlockArg::Value(value) => self.node(value),
-                BlockArg::TryCallRet(index) | BlockArg::TryCallExn(index) => {
-                    self.graph.results[index as usize]
-                }
-            };
-            let operation = self.graph[node].operation;
-            let parts = if is_join && operation.ty == I128 {
-                &operation.operands[..2]
-            } else {
-                &[node]
-            };
-            for &part in parts {
-                self.graph[part].uses += u32::from(is_join);
-                self.graph.arguments.push(part);
-            }
-        }
-        self.graph.function.edges[edge].arguments = Span::since(start, &self.graph.arguments);
     }
 }

@@ -225,7 +225,7 @@ impl<B: Backend> Selector<B> {
         let is_reached_backwards =
             self.function.is_irreducible || self.function.loop_headed_by(index).is_some();
         if is_reached_backwards {
-            self[parameter].uses != 0
+            self[parameter].uses != 0 && self.kind_of(parameter) != Kind::Same
         } else {
             self[parameter].reg != Reg::UNUSED
         }

@@ -60,12 +60,21 @@ impl<B: Backend> Selector<B> {
         let data = &self.graph[node];
         if data.reg != Reg::UNUSED {
             return data.reg;
-        } else if data.operation.kind.traits().is_constant {
-            return self.hoist(node).unwrap_or_else(|| self.make_here(node));
+        } else if data.operation.kind.traits().is_constant || data.operation.kind == Kind::Same {
+            return self.put_elsewhere(node);
         }
         let reg = self.new_temporary(B::width_of(data.operation.ty), true);
         self[node].reg = reg;
         reg
+    }
+
+    /// The same for a node that has no register of its own.
+    #[inline(never)]
+    fn put_elsewhere(&mut self, node: Node) -> Reg {
+        match self.original(node) {
+            original if original != node => self.put_in_reg(original),
+            _ => self.hoist(node).unwrap_or_else(|| self.make_here(node)),
+        }
     }
 
     /// The same for an operand that a move will read, which can make an integer constant itself.

@@ -183,7 +183,8 @@ impl Walk<'_> {
         let (reg, row) = (inst.regs[index], inst.row());
         if reg.is_virtual() {
             let value = self.write(reg, position);
-            value.is_recomputable = !inst.regs[1].is_virtual() && is_recomputable(inst, value, file);
+            value.is_recomputable =
+                !inst.regs[1].is_virtual() && is_recomputable(inst, value, file);
             if let tie @ 1.. = row.operands[index].tie {
                 self.values[inst.regs[usize::from(tie)]].hint = reg;
             }
