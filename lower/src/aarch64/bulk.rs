@@ -7,10 +7,11 @@ use powerlift_isa::aarch64::*;
 use powerlift_isa::types::{F128, I64};
 use powerlift_isa::{PhysReg, Reg, RegSet};
 
-const TO: PhysReg = PhysReg::gpr(15);
-const COUNT: PhysReg = PhysReg::gpr(14);
-const FROM: PhysReg = PhysReg::gpr(13);
-const STEP: PhysReg = PhysReg::gpr(12);
+// Arguments take the registers below these, and the allocator starts from those above.
+const TO: PhysReg = PhysReg::gpr(8);
+const COUNT: PhysReg = PhysReg::gpr(9);
+const FROM: PhysReg = PhysReg::gpr(10);
+const STEP: PhysReg = PhysReg::gpr(11);
 
 impl Selector<Aarch64> {
     /// ```text

@@ -41,6 +41,7 @@ mod rules {
 impl Backend for Aarch64 {
     const LOOPS: Abilities = Abilities {
         has_count_register: false,
+        count_budget: 5,
         steps_first: false,
         can_step: |_, _, step| matches!(step, Some(-256..256)),
     };
@@ -148,13 +149,6 @@ impl Selector<Aarch64> {
     fn shifted(&self, node: Node) -> Option<(Node, Shift, i64)> {
         let (value, shift, amount) = self.logic_shifted(node)?;
         Some((value, Shift::new(shift.get())?, amount))
-    }
-
-    fn plain_comparison(&self, node: Node) -> Option<Node> {
-        let (_, kind, operand, ..) = self.parts(node);
-        let comparison = if kind == Kind::Uextend { operand } else { node };
-        let (_, kind, compared, ..) = self.parts(comparison);
-        (kind == Kind::Icmp && shape::full(self.type_of(compared)).is_some()).then_some(comparison)
     }
 
     fn uses_speculation_barriers(&self) -> Option<()> {

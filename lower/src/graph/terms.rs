@@ -235,6 +235,13 @@ impl Graph {
     }
 
     #[inline]
+    pub(super) fn extended_from(&self, node: Node) -> Option<(i64, Node)> {
+        let (_, kind, narrow, ..) = self.parts(node);
+        matches!(kind, Kind::Uextend | Kind::Sextend)
+            .then(|| (bit_count(self.type_of(narrow)), narrow))
+    }
+
+    #[inline]
     pub(crate) fn signed_constant(&self, node: Node) -> Option<i64> {
         (self.kind_of(node) == Kind::Iconst).then(|| self.bits_of(node))
     }

@@ -10,9 +10,6 @@ use crate::graph::{Graph, Kind, Node, Operation};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use powerlift_isa::types::{I8, I32, I64, bit_count};
 
-/// A count that takes more operations than this costs more than a short loop saves.
-const SET_UP_LIMIT: usize = 8;
-
 /// A branch that stays in the loop while `cc` holds of a linear value and a limit.
 #[derive(Clone, Copy)]
 pub(super) struct Counter {
@@ -25,16 +22,16 @@ pub(super) struct Counter {
     is_test_of_zero: bool,
 }
 
-/// The last test that can be counted. Makes its count, and releases its condition.
-pub(super) fn find(graph: &mut Graph, survey: &mut Survey) -> Option<Counter> {
+/// The last test that `budget` operations can count. Makes its count, and releases its condition.
+pub(super) fn find(graph: &mut Graph, survey: &mut Survey, budget: usize) -> Option<Counter> {
     let mut exits = survey.exits.iter().rev();
-    let counter = exits.find_map(|&block| at_exit(graph, survey, block))?;
+    let counter = exits.find_map(|&block| at_exit(graph, survey, block, budget))?;
     survey.release(graph[counter.branch(graph)].operation.operands[0]);
     survey.tested = Some(counter.tested);
     Some(counter)
 }
 
-fn at_exit(graph: &mut Graph, survey: &Survey, block: usize) -> Option<Counter> {
+fn at_exit(graph: &mut Graph, survey: &Survey, block: usize, budget: usize) -> Option<Counter> {
     let condition = graph.parts(Node(graph.blocks[block].body.end - 1)).2;
     let (mut cc, tested, limit) = match graph.parts(condition) {
         (_, Kind::Icmp, x, y, _) if survey.is_linear(x) => (graph.int_cc_of(condition), x, y),
@@ -57,7 +54,7 @@ fn at_exit(graph: &mut Graph, survey: &Survey, block: usize) -> Option<Counter> 
     let count = count_tests(graph, cc, first, last, step)?;
     let is_operation = |kind: Kind| !kind.traits().is_constant && kind != Kind::Nop;
     let made = graph.nodes[start..].iter().map(|data| data.operation.kind);
-    (made.filter(|&kind| is_operation(kind)).count() <= SET_UP_LIMIT).then_some(Counter {
+    (made.filter(|&kind| is_operation(kind)).count() <= budget).then_some(Counter {
         tested,
         count,
         block,

@@ -19,6 +19,8 @@ use survey::Survey;
 pub(crate) struct Abilities {
     /// Whether it has `set_counter` and `count_down`. If not, a count is an ordinary value.
     pub(crate) has_count_register: bool,
+    /// The most operations that a count is worth, given that many loops are short.
+    pub(crate) count_budget: usize,
     /// Whether a stepping access adds its step before it uses the pointer, rather than after.
     pub(crate) steps_first: bool,
     /// Whether a load or store has a stepping form. A step that is no constant is `None`.
@@ -75,7 +77,7 @@ impl Induction {
 
         let set_up = graph.start_addition();
         let counter = (has_register || !abilities.has_count_register)
-            .then(|| counter::find(graph, survey))
+            .then(|| counter::find(graph, survey, abilities.count_budget))
             .flatten();
         pointer::find(graph, survey, abilities, &mut self.pointers);
         survey.discount(graph);

@@ -49,6 +49,7 @@ impl Selector<Ppc64> {
 impl Backend for Ppc64 {
     const LOOPS: Abilities = Abilities {
         has_count_register: true,
+        count_budget: 8,
         steps_first: true,
         can_step: |kind, ty, step| {
             let fits = |step| ppc64::Si::new(step).is_some() && (ty != I64 || step % 4 == 0);

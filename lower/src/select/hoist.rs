@@ -1,25 +1,27 @@
-//! Makes the constants that a loop uses once, before it.
+//! Makes the constants that a loop uses, and simple values that it does not change, once before it.
 
 use super::{Backend, Selector};
 use crate::graph::{Graph, Kind, Node};
 use powerlift_isa::mir::NONE;
+use powerlift_isa::types::is_machine_integer;
 use powerlift_isa::{Reg, pseudo};
 
-/// The most constants that one loop keeps in registers.
+/// The most such values that one loop keeps in registers.
 const PER_LOOP: u32 = 24;
 /// A block that runs less often than this share of its loop's trips makes its own constants.
 const LEAST_SHARE: f32 = 1.0 / 8.0;
 
 #[derive(Clone, Copy)]
-struct Constant {
+struct Invariant {
     node: Node,
+    /// The register that has been promised for it.
     reg: Reg,
     /// The one before it of the same loop.
     previous: u32,
 }
 
 #[derive(Clone, Copy)]
-struct LoopConstants {
+struct LoopInvariants {
     /// The loop whose preheader makes this one's constants, or `NONE`.
     host: u32,
     latest: u32,
@@ -29,21 +31,40 @@ struct LoopConstants {
 
 #[derive(Default)]
 pub(super) struct Hoisted {
-    loops: Vec<LoopConstants>,
-    constants: Vec<Constant>,
-    /// Whether a preheader's constants are being made.
-    is_placing: bool,
+    loops: Vec<LoopInvariants>,
+    invariants: Vec<Invariant>,
+    /// The loop that takes what the current block hoists, or `NONE`.
+    host: u32,
+    /// Whether the current block runs often enough to add to that loop's.
+    is_frequent: bool,
 }
 
 impl Hoisted {
+    /// An invariant, and those before it of the same loop.
+    fn since(&self, latest: u32) -> impl Iterator<Item = &Invariant> {
+        let at = |index: u32| self.invariants.get(index as usize);
+        std::iter::successors(at(latest), move |last| at(last.previous))
+    }
+
+    fn add(&mut self, node: Node, reg: Reg) {
+        let host = &mut self.loops[self.host as usize];
+        let previous = std::mem::replace(&mut host.latest, self.invariants.len() as u32);
+        host.count += 1;
+        self.invariants.push(Invariant {
+            node,
+            reg,
+            previous,
+        });
+    }
+
     /// Chooses the loops that hoist: those with a preheader and no likely call.
     pub(super) fn plan(&mut self, graph: &Graph) {
         let function = &graph.function;
-        self.constants.clear();
+        self.invariants.clear();
         self.loops.clear();
         self.loops.resize(
             function.loops.len(),
-            LoopConstants {
+            LoopInvariants {
                 host: NONE,
                 latest: NONE,
                 count: 0,
@@ -85,66 +106,91 @@ impl Hoisted {
 }
 
 impl<B: Backend> Selector<B> {
-    /// The register that a preheader will put this constant in, if it is worth one.
+    /// Finds where the current block can hoist to.
     #[inline]
-    pub(super) fn hoist(&mut self, node: Node) -> Option<Reg> {
-        let block = self.function.blocks[self.block];
-        let host = self.hoisted.loops.get(block.in_loop as usize)?.host as usize;
-        let own = *self
-            .hoisted
-            .loops
-            .get(host)
-            .filter(|_| !self.hoisted.is_placing)?;
-        let constants = &self.hoisted.constants;
-        let mut earlier = std::iter::successors(constants.get(own.latest as usize), |last| {
-            constants.get(last.previous as usize)
-        });
-        if let Some(same) = earlier.find(|other| self[other.node].operation == self[node].operation)
-        {
-            return Some(same.reg);
+    pub(super) fn choose_host(&mut self) {
+        let (function, hoisted) = (&self.graph.function, &mut self.hoisted);
+        let block = &function.blocks[self.block];
+        hoisted.host = NONE;
+        if let Some(around) = function.loops.get(block.in_loop as usize) {
+            let header = &function.blocks[around.blocks.start as usize];
+            hoisted.host = hoisted.loops[block.in_loop as usize].host;
+            hoisted.is_frequent = block.frequency >= header.frequency * LEAST_SHARE;
         }
-        let header =
-            self.function.blocks[self.function.loops[block.in_loop as usize].blocks.start as usize];
-        if own.count == PER_LOOP || block.frequency < header.frequency * LEAST_SHARE {
-            return None;
-        }
-        let reg = self.new_temporary(B::width_of(self.type_of(node)), true);
-        self.hoisted.loops[host] = LoopConstants {
-            latest: self.hoisted.constants.len() as u32,
-            count: own.count + 1,
-            ..own
-        };
-        self.hoisted.constants.push(Constant {
-            node,
-            reg,
-            previous: own.latest,
-        });
-        Some(reg)
     }
 
-    /// Makes the constants of the loop that follows the current block.
     #[inline]
-    pub(super) fn place_hoisted(&mut self) {
+    pub(crate) fn hoists(&self) -> bool {
+        let host = self.hoisted.loops.get(self.hoisted.host as usize);
+        host.is_some_and(|host| self.hoisted.is_frequent && host.count < PER_LOOP)
+    }
+
+    /// The register that a preheader will put this constant in, if it is worth one.
+    #[inline]
+    pub(super) fn hoist_constant(&mut self, node: Node) -> Option<Reg> {
+        let latest = self.hoisted.loops.get(self.hoisted.host as usize)?.latest;
+        let same = (self.hoisted.since(latest))
+            .find(|other| self[other.node].operation == self[node].operation);
+        same.map(|same| same.reg).or_else(|| {
+            let width = B::width_of(self.type_of(node));
+            let reg = self.hoists().then(|| self.new_temporary(width, true))?;
+            self.hoisted.add(node, reg);
+            Some(reg)
+        })
+    }
+
+    /// Leaves a needed node to a preheader, if it is one step from values that are known there.
+    #[inline]
+    pub(super) fn hoist_node(&mut self, node: Node) -> bool {
+        if !self.hoists() {
+            return false;
+        }
+        let header = self.function.loops[self.hoisted.host as usize].blocks.start;
+        let first = self.blocks[header as usize].parameters.start;
+        let (ty, kind, x, y, _) = self.parts(node);
+        let is_known = |operand: Node| operand.0 < first || self.kind_of(operand) == Kind::Iconst;
+        use Kind::*;
+        let is_invariant = matches!(
+            kind,
+            Iadd | Isub | Imul | Ishl | Ushr | Band | Uextend | Sextend
+        ) && is_machine_integer(ty)
+            && is_known(x)
+            && is_known(y);
+        if is_invariant {
+            self.hoisted.add(node, self.graph[node].reg);
+        }
+        is_invariant
+    }
+
+    /// Makes the invariants of the loop that follows the current block.
+    #[inline]
+    pub(super) fn place_hoisted(&mut self) -> Result<(), Node> {
         let next = self.block + 1;
-        if self.hoisted.constants.is_empty()
-            || self
-                .function
-                .loop_headed_by(next.min(self.blocks.len() - 1))
-                .is_none()
+        if self.hoisted.invariants.is_empty()
+            || next == self.blocks.len()
+            || self.function.loop_headed_by(next).is_none()
         {
-            return;
+            return Ok(());
         }
-        let Some(header) = self.function.blocks.get(next) else {
-            return;
-        };
-        let mut at = self.hoisted.loops[header.in_loop as usize].latest;
-        self.hoisted.is_placing = true;
-        while let Some(&constant) = self.hoisted.constants.get(at as usize) {
-            let start = self.selected.len();
-            self.temporary_mut(constant.reg).alias = self.make_here(constant.node);
-            self.selected[start..].reverse();
-            at = constant.previous;
+        let mut at = self.hoisted.loops[self.function.blocks[next].in_loop as usize].latest;
+        let host = std::mem::replace(&mut self.hoisted.host, NONE);
+        while let Some(&Invariant {
+            node,
+            reg,
+            previous,
+        }) = self.hoisted.invariants.get(at as usize)
+        {
+            if self.kind_of(node).traits().is_constant {
+                let start = self.selected.len();
+                self.temporary_mut(reg).alias = self.make_here(node);
+                self.selected[start..].reverse();
+            } else {
+                self.root = Node::NONE;
+                self.select_node(node)?;
+            }
+            at = previous;
         }
-        self.hoisted.is_placing = false;
+        self.hoisted.host = host;
+        Ok(())
     }
 }

@@ -147,10 +147,11 @@ impl<B: Backend> Selector<B> {
     /// Fails with a node that no rule covers.
     fn select_block(&mut self, index: usize) -> std::result::Result<(), Node> {
         self.block = index;
+        self.choose_host();
         let (nodes, start) = (self.blocks[index], self.selected.len());
         let last = nodes.body.end - 1;
         self.select_terminator(Node(last))?;
-        self.place_hoisted();
+        self.place_hoisted()?;
         if !nodes.added.is_empty() {
             self.select_needed(nodes.added.start..nodes.added.end)?;
         }
@@ -161,7 +162,7 @@ impl<B: Backend> Selector<B> {
 
     fn select_needed(&mut self, nodes: Range<u32>) -> std::result::Result<(), Node> {
         for node in nodes.rev().map(Node) {
-            if self.is_needed(node) {
+            if self.is_needed(node) && !self.hoist_node(node) {
                 self.root = node;
                 self.select_node(node)?;
             }

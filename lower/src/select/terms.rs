@@ -1,6 +1,7 @@
 //! The Rust behind the terms of `rules/selection.isle`, and behind the rows' constructors.
 
 use super::{Backend, Selector};
+use crate::graph::terms::shape;
 use crate::graph::{Area, Kind, Node};
 use powerlift_isa::mir::{Binding, Clobbers, NONE, Span};
 use powerlift_isa::types::{F64, I8X16, I64, bit_count};
@@ -73,17 +74,23 @@ impl<B: Backend> Selector<B> {
     fn put_elsewhere(&mut self, node: Node) -> Reg {
         match self.original(node) {
             original if original != node => self.put_in_reg(original),
-            _ => self.hoist(node).unwrap_or_else(|| self.make_here(node)),
+            _ => self
+                .hoist_constant(node)
+                .unwrap_or_else(|| self.make_here(node)),
         }
     }
 
     /// The same for an operand that a move will read, which can make an integer constant itself.
     #[inline]
-    pub(super) fn put_late(&mut self, node: Node) -> Reg {
+    pub(crate) fn put_late(&mut self, node: Node) -> Reg {
         match self.signed_constant(node) {
             Some(value) => {
                 let value = B::whole_constant(self.type_of(node), value);
                 self.constant(value, pseudo::late_constant)
+            }
+            // Zero is as quick to make as to copy.
+            None if self.kind_of(node) == Kind::Fconst && self.bits_of(node) == 0 => {
+                self.make_here(node)
             }
             None => self.put_in_reg(node),
         }
@@ -185,6 +192,13 @@ impl<B: Backend> Selector<B> {
     pub(crate) fn sink(&mut self, load: Node) {
         self.origin = self[load].origin;
         self[load].origin = self.origin.with_trap(None);
+    }
+
+    pub(crate) fn plain_comparison(&self, node: Node) -> Option<Node> {
+        let (_, kind, operand, ..) = self.parts(node);
+        let comparison = if kind == Kind::Uextend { operand } else { node };
+        let (_, kind, compared, ..) = self.parts(comparison);
+        (kind == Kind::Icmp && shape::full(self.type_of(compared)).is_some()).then_some(comparison)
     }
 
     pub(crate) fn displaced(&self, base: Reg, offset: i64) -> Address {
