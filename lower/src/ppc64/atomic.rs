@@ -2,14 +2,12 @@
 
 use super::Ppc64;
 use crate::graph::Node;
+use crate::select::atomic::{Halves, Put, used};
 use crate::select::{Backend, Pair, Selector};
 use cranelift_codegen::ir::AtomicRmwOp;
 use powerlift_isa::ppc64::*;
 use powerlift_isa::types::{I64, I128, byte_count};
-use powerlift_isa::{Inst, PhysReg, Reg, RegSet, Type};
-
-/// The registers of a value's low and high halves. One of up to 64 bits has only the first.
-type Halves = [Reg; 2];
+use powerlift_isa::{Inst, PhysReg, Reg, Type};
 
 // The rows of the quadword accesses name the first three.
 const ADDRESS: Reg = PhysReg::gpr(11).reg();
@@ -23,15 +21,6 @@ const fn pair_at(even: u8) -> Halves {
     [PhysReg::gpr(even + 1).reg(), PhysReg::gpr(even).reg()]
 }
 
-pub(super) fn first(pair: Pair) -> Reg {
-    pair.0
-}
-
-/// The registers that a value of this type takes.
-fn used(ty: Type, halves: &Halves) -> &[Reg] {
-    &halves[..if ty == I128 { 2 } else { 1 }]
-}
-
 impl Selector<Ppc64> {
     pub(super) fn atomic_load_pair(&mut self, address: Node) -> Pair {
         self.reading(I128, address, &[], &[], |this| {
@@ -40,10 +29,9 @@ impl Selector<Ppc64> {
     }
 
     pub(super) fn atomic_store_pair(&mut self, address: Node, value: Node) {
-        let mut inputs = self.bind(value, NEW, Self::put_in_reg);
-        inputs.push((self.put_in_reg(address), ADDRESS.physical()));
-        self.sealed(&inputs, RegSet::EMPTY, [], |this| {
-            this.emit_all([sync(), stq()])
+        let operands = [(value, NEW, Self::put_in_reg as Put<Ppc64>)];
+        self.sealed_access(I128, (address, ADDRESS), &operands, (OLD, &[]), |this| {
+            this.emit_all([sync(), stq()]);
         });
     }
 
@@ -63,22 +51,17 @@ impl Selector<Ppc64> {
         operand: Node,
         is_reversed: i64,
     ) -> Pair {
-        let extend = match operation {
-            AtomicRmwOp::Smin | AtomicRmwOp::Smax => Self::sext,
-            AtomicRmwOp::Umin | AtomicRmwOp::Umax => Self::zext,
-            _ => Self::put_in_reg,
-        };
         let is_reversed = is_reversed != 0;
         // An exchange stores its operand as it is.
         let is_stored = operation == AtomicRmwOp::Xchg && !is_reversed;
-        let inputs = self.bind(operand, if is_stored { NEW } else { OPERAND }, extend);
-        let changed = [NATIVE[0], NEW[0], NEW[1]];
-        let changed = if is_stored {
-            &[]
-        } else {
-            &changed[usize::from(!is_reversed)..1 + used(ty, &NEW).len()]
+        let place = if is_stored { NEW } else { OPERAND };
+        let changed = match (is_stored, is_reversed) {
+            (true, _) => &[][..],
+            (_, true) => &[NATIVE[0], NEW[0], NEW[1]],
+            _ => used(ty, &NEW),
         };
-        self.reading(ty, address, &inputs, changed, |this| {
+        let operands = [(operand, place, Self::put_for(operation))];
+        self.reading(ty, address, &operands, changed, |this| {
             this.reserving(ty, |this| {
                 if is_reversed {
                     this.reverse(ty, NEW, OLD);
@@ -107,12 +90,11 @@ impl Selector<Ppc64> {
         expected: Node,
         new: Node,
     ) -> Pair {
-        let inputs = [
-            self.bind(expected, OPERAND, Self::zext),
-            self.bind(new, NEW, Self::put_in_reg),
-        ]
-        .concat();
-        self.reading(ty, address, &inputs, &[], |this| {
+        let operands: [(_, _, Put<Ppc64>); 2] = [
+            (expected, OPERAND, Self::zext),
+            (new, NEW, Self::put_in_reg),
+        ];
+        self.reading(ty, address, &operands, &[], |this| {
             let done = this.new_label();
             this.reserving(ty, |this| {
                 for (&old, expected) in used(ty, &OLD).iter().zip(OPERAND) {
@@ -124,65 +106,33 @@ impl Selector<Ppc64> {
         })
     }
 
-    /// Pairs the value, or each of its halves, with its register.
-    fn bind(
-        &mut self,
-        value: Node,
-        registers: Halves,
-        put: fn(&mut Self, Node) -> Reg,
-    ) -> Vec<(Reg, PhysReg)> {
-        let halves = match self.parts(value) {
-            (I128, _, low, high, _) => &[low, high][..],
-            _ => &[value],
-        };
-        halves
-            .iter()
-            .zip(registers)
-            .map(|(&half, register)| (put(self, half), register.physical()))
-            .collect()
-    }
-
     /// Seals `body` between its barriers, and gives the value that it leaves in `OLD`.
     fn reading(
         &mut self,
         ty: Type,
         address: Node,
-        inputs: &[(Reg, PhysReg)],
+        operands: &[(Node, Halves, Put<Ppc64>)],
         changed: &[Reg],
         body: impl FnOnce(&mut Self),
     ) -> Pair {
-        let inputs = [inputs, &[(self.put_in_reg(address), ADDRESS.physical())]].concat();
-        let changed = changed.iter().map(|register| register.physical()).collect();
-        let fenced = |this: &mut Self| {
+        self.sealed_access(ty, (address, ADDRESS), operands, (OLD, changed), |this| {
             this.emit(sync());
             body(this);
             this.emit(isync());
-        };
-        if ty == I128 {
-            return self
-                .sealed(&inputs, changed, OLD.map(Reg::physical), fenced)
-                .into();
-        }
-        let [old] = self.sealed(&inputs, changed, [OLD[0].physical()], fenced);
-        self.note_extension(old, 8 * byte_count(ty), 64);
-        (old, Reg::UNUSED)
+        })
     }
 
     /// Loads `OLD`, runs `body` and stores `NEW`, until no other store comes between.
     fn reserving(&mut self, ty: Type, body: impl FnOnce(&mut Self)) {
+        let (load, store) = match ty {
+            I128 => (lqarx(), stqcx()),
+            _ => (larx(OLD[0], ty, ADDRESS), stcx(ty, NEW[0], ADDRESS)),
+        };
         let again = self.new_label();
         self.place_label(again);
-        self.emit(if ty == I128 {
-            lqarx()
-        } else {
-            larx(OLD[0], ty, ADDRESS)
-        });
+        self.emit(load);
         body(self);
-        self.emit(if ty == I128 {
-            stqcx()
-        } else {
-            stcx(ty, NEW[0], ADDRESS)
-        });
+        self.emit(store);
         self.branch_unless_equal(again);
     }
 
@@ -245,12 +195,8 @@ impl Selector<Ppc64> {
         }
     }
 
-    /// A branch that kept the access's trap code would be taken for a conditional trap.
     fn branch_unless_equal(&mut self, label: u32) {
-        let access = self.origin;
-        self.origin = access.with_trap(None);
-        self.emit(bc(Sense::CLEAR, CrBit::EQ).to_label(label));
-        self.origin = access;
+        self.branch_to(bc(Sense::CLEAR, CrBit::EQ), label);
     }
 
     fn emit_all<const N: usize>(&mut self, insts: [Inst; N]) {

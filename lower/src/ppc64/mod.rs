@@ -28,9 +28,9 @@ pub(crate) struct Ppc64;
 )]
 mod rules {
     use super::shuffle::{self, Permutation};
-    use super::{atomic, immediate, vector};
+    use super::{immediate, vector};
     use crate::graph::terms::prelude::*;
-    use crate::select::{Flags, Pair};
+    use crate::select::{Flags, Pair, atomic};
     use powerlift_isa::ppc64::*;
     use powerlift_isa::{Address, Class, Effects, Op, Reg};
 
@@ -108,7 +108,9 @@ impl Backend for Ppc64 {
         base: Reg,
         offset: i64,
     ) -> Address {
-        let takes = |low: i64| op.row().count == 2 && (op.row().place_offset)(low, ty).is_some();
+        let (row, cpu) = (op.row(), selector.target.features);
+        let is_displaced = row.count == 2 && cpu.contains(row.features);
+        let takes = |low: i64| is_displaced && (row.place_offset)(low, ty).is_some();
         match ppc64::split_offset(offset) {
             _ if offset == 0 => Address::Indexed(ZERO, base, 0),
             Some((high, low)) if takes(low.get()) => {

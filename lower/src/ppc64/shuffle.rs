@@ -1,12 +1,14 @@
 //! Recognises the shuffles that one instruction does, and makes the masks for the rest.
-//!
-//! A mask gives, for each byte of the result, its index in two sources laid end to end.
 
 use super::Ppc64;
 use crate::graph::Node;
+use crate::graph::lanes::doubled;
+use crate::graph::shuffle::{Shuffle, by_lanes, mask};
 use crate::select::Selector;
-use powerlift_isa::Type;
 use powerlift_isa::types::{I8, I16, I32, I64, I128, byte_count};
+use powerlift_isa::{Features, Type};
+
+const LANES: [Type; 3] = [I8, I16, I32];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Permutation {
@@ -39,6 +41,12 @@ pub(crate) enum Permutation {
     Reverse {
         lane: Type,
     },
+    /// The first source, with one lane from the second.
+    Insert {
+        lane: Type,
+        to: i64,
+        from: i64,
+    },
     Other {
         mask: u128,
     },
@@ -60,79 +68,68 @@ impl Permutation {
             Self::Pack { wide } => byte + (byte & -(byte_count(wide) / 2)),
             Self::Window { start } => start + byte,
             Self::Reverse { lane } => byte ^ (byte_count(lane) - 1),
+            Self::Insert { lane, to, from } if byte / byte_count(lane) == to => {
+                16 + byte + (from - to) * byte_count(lane)
+            }
+            Self::Insert { .. } => byte,
             Self::Other { mask } => mask.to_le_bytes()[byte as usize].into(),
         }
     }
 
-    /// Those that could match a mask whose halves start with these bytes of some source.
-    fn candidates(low: i64, high: i64) -> impl Iterator<Item = Self> {
+    /// Those that could match a shuffle, best first.
+    fn candidates(shuffle: Shuffle) -> impl Iterator<Item = Self> {
+        let start = shuffle.origin(0).1;
+        let (first, second) = (start / 8, shuffle.origin(8).1 / 8);
         let whole = [
             Self::Copy,
-            Self::Halves {
-                first: low / 8,
-                second: high / 8,
-            },
-            Self::Window { start: low },
+            Self::Halves { first, second },
+            Self::Window { start },
             Self::EvenWords,
             Self::OddWords,
             Self::Reverse { lane: I128 },
         ];
-        let of_lanes =
-            [(I8, I16), (I16, I32), (I32, I64)]
-                .into_iter()
-                .flat_map(move |(lane, wide)| {
-                    let splat = Self::Splat {
-                        lane,
-                        index: low / byte_count(lane),
-                    };
-                    [
-                        splat,
-                        Self::MergeLow { lane },
-                        Self::MergeHigh { lane },
-                        Self::Pack { wide },
-                        Self::Reverse { lane: wide },
-                    ]
-                });
-        whole.into_iter().chain(of_lanes)
+        let of_lanes = move |lane: Type| {
+            let (index, wide) = (start / byte_count(lane), doubled(lane));
+            [
+                Self::Splat { lane, index },
+                Self::MergeLow { lane },
+                Self::MergeHigh { lane },
+                Self::Pack { wide },
+                Self::Reverse { lane: wide },
+            ]
+        };
+        whole
+            .into_iter()
+            .chain(LANES.into_iter().flat_map(of_lanes))
     }
 
-    /// The two sources with which this does what `mask` does with `operands`.
-    fn sources(self, mask: [u8; 16], operands: [Node; 2]) -> Option<[Node; 2]> {
-        let mut sources = [None; 2];
-        for (byte, wanted) in (0..).zip(mask.map(usize::from)) {
-            let (taken, operand) = (self.source_of(byte) as usize, operands[wanted / 16 % 2]);
-            if taken % 16 != wanted % 16 || *sources[taken / 16].get_or_insert(operand) != operand {
-                return None;
-            }
-        }
-        Some(sources.map(|source| source.unwrap_or(operands[0])))
+    fn insertions(shuffle: Shuffle) -> impl Iterator<Item = Self> {
+        LANES.into_iter().flat_map(move |lane| {
+            let size = byte_count(lane);
+            (0..16 / size).map(move |to| {
+                let from = shuffle.origin(to * size).1 / size;
+                Self::Insert { lane, to, from }
+            })
+        })
     }
 }
 
 impl Selector<Ppc64> {
-    pub(super) fn permutation_of(&self, shuffle: Node) -> (Permutation, Node, Node) {
-        let (_, _, x, y, mask) = self.parts(shuffle);
-        let mask = self.vector_constant(mask).unwrap_or_default();
-        let bytes = mask.to_le_bytes();
-        let mut candidates =
-            Permutation::candidates((bytes[0] % 16).into(), (bytes[8] % 16).into());
-        let found = candidates.find_map(|how| how.sources(bytes, [x, y]).map(|[x, y]| (how, x, y)));
-        found.unwrap_or((Permutation::Other { mask }, x, y))
+    pub(super) fn permutation_of(&self, node: Node) -> (Permutation, Node, Node) {
+        let shuffle = self.shuffle_of(node);
+        let can_insert = self.target.has(Features::POWER9);
+        let insertions = Permutation::insertions(shuffle).take_while(|_| can_insert);
+        let mask = u128::from_le_bytes(shuffle.mask);
+        let (how, [x, y]) = Permutation::candidates(shuffle)
+            .chain(insertions)
+            .find_map(|how| Some((how, shuffle.sources(|byte| how.source_of(byte))?)))
+            .unwrap_or((Permutation::Other { mask }, shuffle.operands));
+        (how, x, y)
     }
-}
-
-/// The source of a byte, given that of each lane from its index and the lanes in a register.
-fn by_lanes(lane: Type, byte: i64, source_of: impl Fn(i64, i64) -> i64) -> i64 {
-    let size = byte_count(lane);
-    source_of(byte / size, 16 / size) * size + byte % size
 }
 
 fn transposed(lane: Type, parity: i64, byte: i64) -> i64 {
     by_lanes(lane, byte, |at, count| (at & !1) + parity + at % 2 * count)
-}
-
-fn mask(source_of: impl Fn(i64) -> i64) -> u128 {
-    u128::from_le_bytes(std::array::from_fn(|byte| source_of(byte as i64) as u8))
 }
 
 /// Takes the even (0) or odd (1) lanes of each source in turn.
@@ -145,14 +142,9 @@ pub(super) fn reversal(lane: Type) -> u128 {
 }
 
 /// Replaces one lane of the first source by the lane at byte 8 of the second.
-pub(super) fn insertion(lane: Type, index: i64) -> u128 {
-    mask(|byte| {
-        by_lanes(
-            lane,
-            byte,
-            |at, count| if at == index { count + count / 2 } else { at },
-        )
-    })
+pub(super) fn insertion(lane: Type, to: i64) -> u128 {
+    let from = 8 / byte_count(lane);
+    mask(|byte| Permutation::Insert { lane, to, from }.source_of(byte))
 }
 
 /// The same mask for `vperm`, which counts from the other end.

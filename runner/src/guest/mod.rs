@@ -5,11 +5,12 @@
 
 mod executable;
 mod linux;
+mod quadword;
 
 pub(crate) use executable::SERVE;
 
 use linux::Linux;
-use powerlift::Cpu;
+use powerlift::{Arch, Cpu};
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
@@ -104,6 +105,7 @@ pub enum StartError {
 }
 
 pub(crate) struct Guest {
+    arch: Arch,
     linux: &'static Linux,
     process: Child,
     socket: UnixStream,
@@ -139,6 +141,7 @@ impl Guest {
         // The command holds the guest's end of the socket, which must close when the guest dies.
         drop(command);
         let mut guest = Self {
+            arch: cpu.arch(),
             linux,
             process,
             socket,
@@ -178,8 +181,17 @@ impl Guest {
         Ok(())
     }
 
-    /// Puts `image` at [`CODE`], in fresh pages, for which the kernel flushes the caches.
+    /// Puts `image` at [`CODE`].
     pub(crate) fn load(&mut self, image: &[u8]) -> io::Result<()> {
+        let image = match self.arch {
+            Arch::Ppc64 => self.with_working_quadwords(image)?,
+            Arch::Aarch64 => image.into(),
+        };
+        self.map_code(&image)
+    }
+
+    /// The pages are fresh, so the kernel flushes the caches.
+    fn map_code(&mut self, image: &[u8]) -> io::Result<()> {
         let linux = self.linux;
         let length = image.len() as u64;
         let size = length.next_multiple_of(PAGE);
