@@ -1,4 +1,6 @@
-//! Checks each `; selects: ROW on CPU`: the function above it must get that row of the tables.
+//! Checks each `; selects: ROWS on CPU`: the function above it must get those rows, in that order.
+//!
+//! It must not get one that is written `!ROW`.
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::UserExternalName;
@@ -13,13 +15,18 @@ pub fn assert_selects(clif: &str) {
         let Some(demand) = text.trim().strip_prefix("; selects:") else {
             continue;
         };
-        let (row, cpu) = demand.trim().split_once(" on ").expect("`ROW on CPU`");
+        let (rows, cpu) = demand.trim().split_once(" on ").expect("`ROWS on CPU`");
         let function = source.function_lines.partition_point(|&first| first < line) - 1;
         let selected = explain(&source, function, Cpu::from_name(cpu).expect(cpu)).function;
-        assert!(
-            (selected.insts.iter()).any(|inst| inst.row().syntax.name == row),
-            "line {line}: {cpu} has no {row} in\n{selected}"
-        );
+        let names = || selected.insts.iter().map(|inst| inst.row().syntax.name);
+        let mut later = names();
+        for row in rows.split(' ') {
+            let holds = match row.strip_prefix('!') {
+                Some(unwanted) => names().all(|name| name != unwanted),
+                None => later.any(|name| name == row),
+            };
+            assert!(holds, "line {line}: {row} fails on {cpu} in\n{selected}");
+        }
     }
 }
 
