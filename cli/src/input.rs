@@ -96,7 +96,13 @@ impl Text {
                 File::open(path).and_then(read_limited),
             )
         };
-        let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+        let mut bytes = bytes.with_context(|| format!("cannot read {name}"))?;
+        // A carriage return on its own ends a line too, and with it a comment.
+        for at in 0..bytes.len() {
+            if bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n') {
+                bytes[at] = b'\n';
+            }
+        }
         let breaks = (1..).zip(&bytes).filter(|(_, byte)| **byte == b'\n');
         let line_starts = [0]
             .into_iter()

@@ -178,13 +178,14 @@ impl Source {
 }
 
 fn decode(bytes: &[u8]) -> Result<&str, SourceError> {
-    let not_text = |position: usize| {
+    let not_text = |position: usize, cause| {
         let line = bytes[..position].iter().filter(|&&b| b == b'\n').count() + 1;
-        SourceError::new(line, "the file is not UTF-8 text")
+        SourceError::new(line, format!("the file is not UTF-8 text: it has {cause}"))
     };
-    let text = str::from_utf8(bytes).map_err(|error| not_text(error.valid_up_to()))?;
+    let text =
+        str::from_utf8(bytes).map_err(|error| not_text(error.valid_up_to(), "an invalid byte"))?;
     if let Some(position) = text.find('\0') {
-        return Err(not_text(position));
+        return Err(not_text(position, "a null byte"));
     }
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
 }

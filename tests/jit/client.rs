@@ -219,6 +219,12 @@ fn run_jit(mut builder: JITBuilder) -> [i64; 10] {
         table_size as i64,
         module.get_address(&absent.into()).is_null().into(),
     ];
+    #[cfg(feature = "wasmtime-unwinder")]
+    {
+        let start = module.get_finalized_function(picker) as usize;
+        let (found, _) = module.lookup_wasmtime_exception_data(start + 1).unwrap();
+        assert_eq!(found, start);
+    }
     // SAFETY: nothing of the module is used again.
     unsafe { module.free_memory() };
     results

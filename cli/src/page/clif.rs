@@ -149,3 +149,10 @@ pub fn registers(subject: &Subject<'_>) -> Vec<(String, String)> {
         .map(|(value, reg)| (value.to_string(), format!("{reg:?}")))
         .collect()
 }
+
+pub fn aliases(subject: &Subject<'_>) -> Vec<(String, String)> {
+    let dfg = &subject.source.dfg;
+    (dfg.values().filter(|&value| !dfg.value_is_real(value)))
+        .map(|alias| (alias.to_string(), dfg.resolve_aliases(alias).to_string()))
+        .collect()
+}

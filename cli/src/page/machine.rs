@@ -10,7 +10,7 @@ use powerlift::{Arch, Rule, Step};
 use powerlift_isa::mir::{Callee, Function};
 use powerlift_isa::pseudo::op::{CONSTANT, LATE_CONSTANT, SYMBOL_ADDRESS};
 use powerlift_isa::{Inst, Move, Op, PhysReg, Place, Reg};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 /// The most bytes that a row shows.
 const SHOWN_BYTES: usize = 8;
@@ -61,7 +61,7 @@ impl<'a> Columns<'a> {
                     row.text = self.text(block, inst, |reg, register| {
                         format!("{reg:?} in {register}")
                     });
-                    row.note = self.rules_of(inst).join(" ");
+                    row.note = self.rules_of(inst);
                 }
                 Event::Edge(edge) => {
                     let edge = &function.edges[edge as usize];
@@ -163,8 +163,9 @@ impl<'a> Columns<'a> {
         row
     }
 
-    /// The rules that applied to the instruction's CLIF and name its row.
-    fn rules_of(&self, inst: &Inst) -> Vec<String> {
+    /// Of the rules that applied to the instruction's CLIF, those that name its row. An extension
+    /// or a far address is made on behalf of an outermost rule, and a pseudo-instruction of none.
+    fn rules_of(&self, inst: &Inst) -> String {
         let ops = self
             .stand_ins
             .get(&inst.op)
@@ -172,18 +173,18 @@ impl<'a> Columns<'a> {
             .flatten()
             .chain([&inst.op]);
         let is_own = |word: &str| ops.clone().any(|op| op.row().syntax.name == word);
+        let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
         let applied = self.rules.get(&inst.origin.inst()).into_iter().flatten();
-        let mut places: Vec<_> = applied
-            .filter(|rule| {
-                rule.text
-                    .split(|c: char| !c.is_alphanumeric() && c != '_')
-                    .any(is_own)
-            })
-            .map(ToString::to_string)
-            .collect();
-        places.sort();
-        places.dedup();
-        places
+        let places = |is_chosen: &dyn Fn(&str) -> bool| {
+            let chosen = applied.clone().filter(|rule| is_chosen(rule.text));
+            Vec::from_iter(chosen.map(ToString::to_string).collect::<BTreeSet<_>>()).join(" ")
+        };
+        match places(&|text| text.split(is_separator).any(is_own)) {
+            named if !named.is_empty() || inst.row().syntax.arch.is_none() => named,
+            _ => places(&|text| {
+                text.starts_with("(rule (lower") || text.starts_with("(rule (branch")
+            }),
+        }
     }
 
     /// `bound` spells an operand that must be in a certain register.

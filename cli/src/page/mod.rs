@@ -60,6 +60,7 @@ impl Page {
             assembly: machine.assembly()?,
             rules: clif::rules(subject),
             registers: clif::registers(subject),
+            aliases: clif::aliases(subject),
             chart: occupancy.chart(|place| machine.place_name(place)),
             blocks: flow::blocks(subject),
             loops: flow::loops(subject),

@@ -19,6 +19,8 @@ pub struct FunctionView {
     pub rules: Vec<RuleView>,
     /// The names of CLIF values, each with that of a virtual register that holds it.
     pub registers: Vec<(String, String)>,
+    /// The names of aliases, each with that of its value.
+    pub aliases: Vec<(String, String)>,
     pub chart: Chart,
     pub blocks: Vec<BlockView>,
     pub loops: Vec<LoopView>,

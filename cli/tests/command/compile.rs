@@ -70,6 +70,7 @@ fn a_file_compiles_alike_however_it_was_saved_or_named() {
     let variants = [
         format!("\u{feff}{CLEAR}"),
         CLEAR.replace('\n', "\r\n"),
+        CLEAR.replace('\n', "\r"),
         CLEAR.replace("    ", "\t"),
         CLEAR.trim_end().to_owned(),
         format!("test run\ntarget s390x\n{CLEAR}"),

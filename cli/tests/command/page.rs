@@ -14,7 +14,8 @@ block1(v3: i64, v4: i64):
     v5 = load.i64 v3 ; <b>v4</b>
     v6 = imul v4, v5
     v7 = iconst.i64 24
-    v8 = iadd v3, v7
+    v17 -> v7
+    v8 = iadd v3, v17
     v9 = icmp ult v8, v1
     brif v9, block1(v8, v6), block2
 
@@ -127,7 +128,7 @@ fn an_instruction_leads_to_its_source_its_rule_and_its_bytes() {
 #[test]
 fn a_folded_constant_lights_up_the_code_that_holds_it() {
     let shell = page_of(SUM, "--cpu power9");
-    let [assembly] = visit(&shell, json!([{ "find": "v7" }]), [LIT_ROWS[3]]);
+    let [assembly] = visit(&shell, json!([{ "find": "v17" }]), [LIT_ROWS[3]]);
     assert!(
         matches!(&assembly[..], [only] if only.contains("24")),
         "{assembly:?}"

@@ -1,6 +1,6 @@
 //! Stopping code from another thread.
 
-use crate::support::constant;
+use crate::support::{constant, declare};
 use crate::{builder, call, function, module_with};
 use powerlift::jit::{Interrupt, JITModule};
 use std::panic::{catch_unwind, resume_unwind};
@@ -83,4 +83,24 @@ fn entry_checks_once_for_each_request() {
     drop(interrupt);
     assert_eq!((call(&module, "seven"), call(&module, "seven")), (7, 7));
     assert_eq!(calls.load(Ordering::Relaxed), 1);
+}
+
+#[test]
+fn the_check_in_a_loop_is_a_load_a_test_and_a_branch() {
+    let loop_length = |builder| {
+        let mut module = JITModule::new(builder);
+        let (id, mut ctx) = declare(&mut module, SPIN).remove(0);
+        let function = module.define_and_explain(id, &mut ctx).unwrap().function;
+        let blocks = function.blocks[function.loops[0].blocks].iter();
+        let insts =
+            (blocks.filter(|block| !block.is_cold)).flat_map(|block| &function.insts[block.insts]);
+        insts
+            .filter(|inst| inst.row().syntax.name != "JUMP")
+            .count()
+    };
+    let mut checking = builder();
+    checking.interruptible(&Interrupt::new(|| ())).unwrap();
+    // AArch64 tests and branches in one instruction.
+    let check = if cfg!(target_arch = "aarch64") { 2 } else { 3 };
+    assert_eq!(loop_length(checking), loop_length(builder()) + check);
 }

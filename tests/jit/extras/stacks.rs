@@ -90,29 +90,35 @@ fn a_fault_maps_to_its_function_trap_and_source() {
     assert_eq!(module.locate(panics as *const () as usize).unwrap(), None);
 }
 
-/// Calls `function` with a signal handler that unwinds out of it, with the address of the fault.
+/// Calls a `function` without a frame. A signal handler makes it return the address of its fault.
 fn faulting_address(function: crate::Function, argument: i64) -> usize {
-    extern "C-unwind" fn handler(_: i32, _: *const libc::siginfo_t, context: &libc::ucontext_t) {
-        let address = cfg_select! {
-            target_arch = "aarch64" => context.uc_mcontext.pc,
-            target_arch = "powerpc64" => context.uc_mcontext.gp_regs[32],
-        };
-        resume_unwind(Box::new(address as usize));
+    extern "C" fn handler(_: i32, _: *const libc::siginfo_t, context: &mut libc::ucontext_t) {
+        let machine = &mut context.uc_mcontext;
+        cfg_select! {
+            target_arch = "aarch64" => {
+                (machine.regs[0], machine.pc) = (machine.pc, machine.regs[30]);
+            }
+            target_arch = "powerpc64" => {
+                let (result, pc, link) = (3, 32, 36);
+                machine.gp_regs[result] = machine.gp_regs[pc];
+                machine.gp_regs[pc] = machine.gp_regs[link];
+            }
+        }
     }
     // SAFETY: all zeros is a valid action, and the old ones are put back.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = handler as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_NODEFER;
+        action.sa_flags = libc::SA_SIGINFO;
         let old = [libc::SIGILL, libc::SIGTRAP, libc::SIGSEGV].map(|signal| {
             let mut old = action;
             libc::sigaction(signal, &action, &mut old);
             (signal, old)
         });
-        let payload = catch_unwind(|| function(argument)).unwrap_err();
+        let address = function(argument);
         for (signal, old) in old {
             libc::sigaction(signal, &old, std::ptr::null_mut());
         }
-        *payload.downcast().unwrap()
+        address as usize
     }
 }

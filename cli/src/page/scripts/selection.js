@@ -125,10 +125,11 @@ function focusOnBlock(view, block) {
  */
 function focusOnQuery(view, query) {
   const block = view.blocks.findIndex((own, index) => [`b${index}`, own.source].includes(query));
+  const value = new Map(view.aliases).get(query) ?? query;
   if (query === "") {
     return NO_FOCUS;
-  } else if ([...view.clif, ...view.selected].some((row) => row.defs?.includes(query))) {
-    return focusOnValue(view, query);
+  } else if ([...view.clif, ...view.selected].some((row) => row.defs?.includes(value))) {
+    return focusOnValue(view, value);
   } else if (block >= 0) {
     return focusOnBlock(view, block);
   }

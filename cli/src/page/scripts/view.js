@@ -36,6 +36,7 @@
  * @property {Row[]} assembly
  * @property {{place: string, text: string, insts: number[]}[]} rules
  * @property {[string, string][]} registers
+ * @property {[string, string][]} aliases
  * @property {Chart} chart
  * @property {BlockView[]} blocks
  * @property {{first: number, last: number, depth: number}[]} loops
