@@ -24,19 +24,22 @@ need_gcc() {
     fi
 }
 
+# Where a standard library goes that rustup cannot supply.
+sysroot=$PWD/target/cross/$(rustc --version | cut -d' ' -f2)
+
+# need_rust TRIPLE installs Rust's standard library for a target.
+need_rust() {
+    [ ! -d "$(rustc --print target-libdir --target "$1")" ] || return 0
+    [ ! -d "$sysroot/lib/rustlib/$1" ] || return 0
+    echo "Installing Rust's standard library for $1" >&2
+    rustup target add "$1" || build_standard_library "$1"
+}
+
 # cross_test TRIPLE OPTION... builds tests of the library for a target, and runs them under QEMU.
 cross_test() {
     local triple=$1 prefix=${1/-unknown/} qemu=qemu-${1%%-*} flags=
     shift
-    if [ ! -d "$(rustc --print target-libdir --target "$triple")" ]; then
-        local sysroot
-        sysroot=$PWD/target/cross/$(rustc --version | cut -d' ' -f2)
-        if [ ! -d "$sysroot/lib/rustlib/$triple" ]; then
-            echo "Installing Rust's standard library for $triple" >&2
-            rustup target add "$triple" || build_standard_library "$triple" "$sysroot"
-        fi
-        [ ! -d "$sysroot/lib/rustlib/$triple" ] || flags="\"--sysroot\", \"$sysroot\""
-    fi
+    [ ! -d "$sysroot/lib/rustlib/$triple" ] || flags="\"--sysroot\", \"$sysroot\""
     QEMU_LD_PREFIX=/usr/$prefix cargo test --locked --release --target "$triple" \
         --package powerlift --all-features \
         --config "target.$triple.linker = \"$prefix-gcc\"" \
@@ -46,7 +49,7 @@ cross_test() {
 
 # For machines on which rustup cannot download: builds the library from conda-forge's copy of its source.
 build_standard_library() {
-    local triple=$1 sysroot=$2
+    local triple=$1
     echo "rustup has no $triple here, so building the library in $sysroot" >&2
     [ -d "$sysroot/source" ] ||
         micromamba create -q -y -p "$sysroot/source" -c conda-forge --no-deps "rust-src=${sysroot##*/}"

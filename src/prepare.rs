@@ -40,11 +40,10 @@ fn run_passes(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(), CompileError
 
 /// On other types, the mid-end's rules make constants that do not exist, or panic.
 fn suits_mid_end(function: &Function) -> bool {
-    let is_known = |ty: Type| match ty {
-        types::I8 | types::I16 | types::I32 | types::I64 | types::I128 => true,
-        types::I8X16 | types::I16X8 | types::I32X4 | types::I64X2 => true,
-        types::F32 | types::F64 | types::F32X4 | types::F64X2 => true,
-        _ => false,
+    use types::*;
+    let is_known = |ty: Type| {
+        matches!(ty, I8 | I16 | I32 | I64 | I128 | F32 | F64)
+            || matches!(ty, I8X16 | I16X8 | I32X4 | I64X2 | F32X4 | F64X2)
     };
     let dfg = &function.dfg;
     dfg.values().all(|value| is_known(dfg.value_type(value)))
