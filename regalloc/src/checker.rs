@@ -141,7 +141,7 @@ impl Checker<'_> {
                 let is_overlapped = |place, reg: Reg| matches!(place, Place::Slot(at) if at < end && offset < at + self.function.widths[reg.index()].bytes());
                 let needs_scratch = !matches!(copy.from, Place::Register(_) | Place::Scratch);
                 state.retain(|place, reg| {
-                    !is_overlapped(place, reg) && !(needs_scratch && place == Place::Scratch)
+                    !(is_overlapped(place, reg) || needs_scratch && place == Place::Scratch)
                 });
             }
             Place::Scratch if copy.width == Width::Integer => {}

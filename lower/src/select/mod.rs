@@ -240,11 +240,15 @@ impl<B: Backend> Selector<B> {
         let is_statement = kind.traits().is_effect
             && !matches!(kind, Kind::AtomicLoad | Kind::AtomicRmw | Kind::AtomicCas);
         let outcome = match kind {
-            Kind::Bound => Some(self.select_bound(node)),
+            Kind::Bound => {
+                self.select_bound(node);
+                Some(())
+            }
             Kind::LandingPad => Some(_ = self.emit(pseudo::landing_pad())),
             Kind::GetReturnAddress => {
                 let address = self.define(Width::Integer, pseudo::return_address);
-                Some(self.fulfil(node, address, first_temporary))
+                self.fulfil(node, address, first_temporary);
+                Some(())
             }
             Kind::SteppingLoad => B::lower_pair(self, node).map(|(value, pointer)| {
                 self.fulfil(node, value, first_temporary);
