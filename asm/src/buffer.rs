@@ -113,11 +113,20 @@ impl Buffer {
         }
     }
 
-    #[inline]
     pub(crate) fn push(&mut self, inst: &Inst, registers: [PhysReg; 4], reference: Reference) {
+        self.push_inline(inst, registers, || reference);
+    }
+
+    #[inline(always)]
+    pub(crate) fn push_inline(
+        &mut self,
+        inst: &Inst,
+        registers: [PhysReg; 4],
+        reference: impl FnOnce() -> Reference,
+    ) {
         self.list(|| {
             let regs = registers.map(PhysReg::reg);
-            Item::Inst(Inst { regs, ..*inst }, reference)
+            Item::Inst(Inst { regs, ..*inst }, reference())
         });
         let encoding = inst.encode(registers);
         if inst.row().words == 2 {

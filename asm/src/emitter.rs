@@ -108,42 +108,38 @@ impl<M: Machine> Emitter<'_, M> {
     /// Emits an instruction whose registers are all physical.
     #[inline]
     pub(crate) fn put(&mut self, inst: Inst) {
-        self.put_with(&inst, inst.physical_regs());
+        self.put_apart(&inst, inst.physical_regs());
     }
 
-    #[inline]
+    fn put_apart(&mut self, inst: &Inst, registers: [PhysReg; 4]) {
+        self.put_with(inst, registers);
+    }
+
+    #[inline(always)]
     fn put_with(&mut self, inst: &Inst, registers: [PhysReg; 4]) {
         let effects = inst.row().effects;
-        if effects.intersects(Effects::LOAD | Effects::STORE | Effects::TRAPS | Effects::PREFIXED) {
-            self.put_with_effects(inst, registers, effects);
-        } else {
-            self.buffer.push(inst, registers, Reference::None);
-        }
-    }
-
-    fn put_with_effects(&mut self, inst: &Inst, registers: [PhysReg; 4], effects: Effects) {
-        let whole = Inst {
+        let is_fusable = M::FUSES && effects.intersects(Effects::LOAD | Effects::STORE);
+        let whole = || Inst {
             regs: registers.map(PhysReg::reg),
             ..*inst
         };
-        if let Some(pair) = self
-            .buffer
-            .fusable
-            .as_ref()
-            .and_then(|first| M::fuse(first, &whole))
+        if is_fusable
+            && let Some(first) = &self.buffer.fusable
+            && first.op == inst.op
+            && let Some(pair) = M::fuse(first, &whole())
         {
             self.buffer.pop();
-            return self
-                .buffer
-                .push(&pair, pair.physical_regs(), Reference::None);
+            return (self.buffer).push(&pair, pair.physical_regs(), Reference::None);
         }
         self.avoid_boundary(effects);
         if let Some(code) = inst.origin.trap() {
             let offset = self.buffer.offset();
             self.buffer.output.traps.push(TrapSite { offset, code });
         }
-        self.buffer.push(inst, registers, Reference::None);
-        self.buffer.fusable = Some(whole);
+        self.buffer.push_inline(inst, registers, || Reference::None);
+        if is_fusable {
+            self.buffer.fusable = Some(whole());
+        }
     }
 
     #[inline]
@@ -250,18 +246,21 @@ impl<M: Machine> Emitter<'_, M> {
                 moves = rest;
             }
             if position + 1 != block.insts.end as usize {
-                self.emit_inst(inst, allocation.registers[position]);
+                let (row, registers) = (inst.row(), allocation.registers[position]);
+                match row.words != 0 && row.reach.is_none() {
+                    true => self.put_with(inst, registers),
+                    false => self.emit_inst(inst, registers),
+                }
             }
         }
     }
 
-    #[inline]
     pub(crate) fn emit_inst(&mut self, inst: &Inst, registers: [PhysReg; 4]) {
         let row = inst.row();
         if row.words == 0 {
             self.spell_out(inst, registers[0]);
         } else if row.reach.is_none() {
-            self.put_with(inst, registers);
+            self.put_apart(inst, registers);
         } else {
             let label = match inst.label() {
                 Some(number) => self.local_label(number as usize),

@@ -9,6 +9,9 @@ use powerlift_isa::{Inst, PhysReg, Reg, Type, Width};
 /// A target's sequences. They may use its two scratch registers, and leave the flags alone unless
 /// they end a block or are part of a call.
 pub(crate) trait Machine: Sized {
+    /// Whether [`fuse`](Self::fuse) ever succeeds.
+    const FUSES: bool = false;
+
     fn jump() -> Inst;
     fn trap() -> Inst;
     fn nop() -> Inst;

@@ -21,7 +21,8 @@ fn main() -> io::Result<()> {
         rows += &rust::rows(&table, module);
         first_op += table.rows.len();
     }
-    fs::write(out.join("rows.rs"), format!("&[{rows}]"))?;
+    let rows = format!("static ROWS: [Row; {first_op}] = [{rows}];");
+    fs::write(out.join("rows.rs"), rows)?;
     println!("cargo::rerun-if-changed=tables");
     println!("cargo::metadata=dir={}", out.display());
     Ok(())

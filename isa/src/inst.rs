@@ -124,7 +124,7 @@ impl Inst {
     }
 
     /// Its encoding with these registers. Of two words, the upper comes first.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, registers: [PhysReg; 4]) -> u64 {
         let row = self.row();
         debug_assert!(

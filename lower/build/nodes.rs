@@ -100,7 +100,7 @@ pub fn rust(kinds: &[Kind<'_>]) -> String {
             kind.has("lanewise"),
         );
         if !kind.has("own") {
-            opcodes += &format!("Opcode::{variant} => Some(Self::{variant}),");
+            opcodes += &format!("kinds[Opcode::{variant} as usize] = Some(Kind::{variant});");
         }
         let parameters: String = kind
             .typed_operands()
@@ -125,7 +125,10 @@ pub fn rust(kinds: &[Kind<'_>]) -> String {
         static TRAITS: [Traits; {}] = [{traits}];
         impl Kind {{
             /// The kind that means what a CLIF opcode does.
-            #[inline] pub(crate) fn of(opcode: Opcode) -> Option<Self> {{ match opcode {{ {opcodes} _ => None }} }}
+            #[inline] pub(crate) fn of(opcode: Opcode) -> Option<Self> {{
+                static KINDS: [Option<Kind>; 256] = {{ let mut kinds = [None; 256]; {opcodes} kinds }};
+                KINDS[opcode as usize]
+            }}
         }}
         #[allow(dead_code)] impl Graph {{ {makers} }}",
         kinds.len(),

@@ -109,13 +109,14 @@ impl Allocator {
     /// Moves to preserved registers the values that would need one after each of the block's edges.
     pub(crate) fn shelter_before_fork(&mut self, function: &Function) {
         let block = &function.blocks[self.here.block];
-        for register in self.registers.occupied & self.file.call_clobbers.whole {
+        for register in self.registers.dirty & self.file.call_clobbers.whole {
             let reg = self.registers.occupant(register);
             let value = &self.values[reg];
-            let has_call_ahead =
-                |to: u32| self.liveness.presence(value, to as usize).has_call_ahead;
+            let has_call_ahead = |to: u32| {
+                let successor = &function.blocks[to as usize];
+                (self.liveness.entering(value, to as usize, successor)).has_call_ahead
+            };
             if value.crosses_call
-                && self.registers.dirty.contains(register)
                 && function.edges[block.edges]
                     .iter()
                     .all(|edge| has_call_ahead(edge.to))

@@ -61,11 +61,25 @@ impl States {
 
     /// The edges into `block` that the scan has passed, each with the block that it leaves.
     pub(crate) fn incoming(&self, block: usize) -> impl Iterator<Item = (usize, usize)> {
-        let link = |edge: u32| Some(edge as usize).filter(|_| edge != NONE);
-        std::iter::successors(link(self.blocks[block].incoming), move |&edge| {
-            link(self.sources[edge].1)
+        std::iter::successors(self.latest_arrival(block), |&(edge, _)| {
+            self.arrival_before(edge)
         })
-        .map(|edge| (edge, self.sources[edge].0 as usize))
+    }
+
+    #[inline]
+    pub(crate) fn latest_arrival(&self, block: usize) -> Option<(usize, usize)> {
+        self.arrival(self.blocks[block].incoming)
+    }
+
+    #[inline]
+    pub(crate) fn arrival_before(&self, edge: usize) -> Option<(usize, usize)> {
+        self.arrival(self.sources[edge].1)
+    }
+
+    #[inline]
+    fn arrival(&self, edge: u32) -> Option<(usize, usize)> {
+        let &(from, _) = self.sources.get(edge as usize)?;
+        Some((edge as usize, from as usize))
     }
 }
 
@@ -131,10 +145,8 @@ impl Allocator {
         };
         let block = &function.blocks[index];
         let arguments = &function.arguments[function.edges[edge].arguments];
-        let start = 2 * block.insts.start;
-        let is_live = |liveness: &Liveness, value: &Value| {
-            value.end >= start && liveness.presence(value, index).is_live_in
-        };
+        let is_live =
+            |liveness: &Liveness, value: &Value| liveness.entering(value, index, block).is_live;
         if from + 1 != index {
             self.release_all();
             for at in self.states.blocks[from].exit.range() {
@@ -147,7 +159,7 @@ impl Allocator {
                 if reg != Reg::UNUSED
                     && (!arguments.is_empty() || is_live(&self.liveness, &self.values[reg]))
                 {
-                    self.occupy(register, reg, is_dirty);
+                    self.restore(register, reg, is_dirty);
                 }
             }
         }
@@ -186,27 +198,33 @@ impl Allocator {
         let headed = function.loop_headed_by(index);
         let has_calls = headed.is_some_and(|cycle| self.liveness.has_call(cycle.blocks));
         self.meet_other_edges(function, likeliest);
-        self.place_parameters(function);
-        for register in self.registers.occupied & self.file.call_clobbers.whole {
-            let reg = self.registers.occupant(register);
-            let value = &self.values[reg];
-            if !value.crosses_call || !self.liveness.presence(value, index).has_call_ahead {
-                continue;
-            }
-            let free = self.free_preserved(reg);
-            let shared = self
-                .refuge_on_edges(reg)
-                .filter(|&refuge| free.contains(refuge));
-            match shared.or_else(|| has_calls.then(|| self.choose_preserved(value, free))?) {
-                Some(refuge) => self.relocate(register, refuge),
-                None if has_calls => self.release(register),
-                None => {}
-            }
+        let block = &function.blocks[index];
+        if !block.parameters.is_empty() {
+            self.place_parameters(function);
         }
+        (self.registers.occupied & self.file.call_clobbers.whole).for_each(|register| {
+            let value = &self.values[self.registers.occupant(register)];
+            if value.crosses_call && self.liveness.entering(value, index, block).has_call_ahead {
+                self.shelter_at_join(register, has_calls);
+            }
+        });
         if let Some(cycle) = headed.filter(|cycle| cycle.height <= PRELOAD_HEIGHT) {
             self.preload(function, cycle, has_calls);
         }
         self.states.blocks[index].entry = self.record();
+    }
+
+    /// Moves a value that will cross a call to a preserved register, if that costs little here.
+    fn shelter_at_join(&mut self, register: PhysReg, heads_calling_loop: bool) {
+        let reg = self.registers.occupant(register);
+        let free = self.free_preserved(reg);
+        let shared = (self.refuge_on_edges(reg)).filter(|&refuge| free.contains(refuge));
+        let any = || self.choose_preserved(&self.values[reg], free);
+        match shared.or_else(|| heads_calling_loop.then(any)?) {
+            Some(refuge) => self.relocate(register, refuge),
+            None if heads_calling_loop => self.release(register),
+            None => {}
+        }
     }
 
     /// Drops the values that most edges would have to reload.

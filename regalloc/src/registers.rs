@@ -49,14 +49,18 @@ impl Registers {
 impl Allocator {
     #[inline]
     pub(crate) fn occupy(&mut self, register: PhysReg, reg: Reg, is_dirty: bool) {
-        let set = RegSet::of(register);
-        let value = &mut self.values[reg];
-        value.register = Some(register);
+        self.registers.written |= RegSet::of(register);
+        self.restore(register, reg, is_dirty & !self.values[reg].is_recomputable);
+    }
+
+    /// Puts back what a recorded state had in `register`.
+    #[inline]
+    pub(crate) fn restore(&mut self, register: PhysReg, reg: Reg, is_dirty: bool) {
+        self.values[reg].register = Some(register);
         self.registers.occupants[register.index()] = reg;
-        self.registers.occupied |= set;
-        self.registers.written |= set;
-        if is_dirty && !value.is_recomputable {
-            self.registers.dirty |= set;
+        self.registers.occupied |= RegSet::of(register);
+        if is_dirty {
+            self.registers.dirty |= RegSet::of(register);
         }
     }
 
@@ -237,14 +241,20 @@ impl Allocator {
     /// Where `reg` can be read from.
     #[inline]
     pub(crate) fn spot(&mut self, reg: Reg) -> Spot {
-        let value = &mut self.values[reg];
-        match value.register {
+        match self.values[reg].register {
             Some(register) => Spot::At(register.reg()),
-            None if value.is_recomputable => Spot::Recomputed(value.def),
-            None => {
-                value.has_slot = true;
-                Spot::At(reg)
-            }
+            None => self.spot_outside(reg),
         }
+    }
+
+    /// The same, other than a register.
+    #[inline]
+    pub(crate) fn spot_outside(&mut self, reg: Reg) -> Spot {
+        let value = &mut self.values[reg];
+        if value.is_recomputable {
+            return Spot::Recomputed(value.def);
+        }
+        value.has_slot = true;
+        Spot::At(reg)
     }
 }

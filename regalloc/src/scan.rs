@@ -55,7 +55,7 @@ impl Allocator {
                 if inst.row().effects.contains(Effects::BINDS) {
                     self.bind(function, &function.bindings[inst.index()]);
                 } else if inst.op != pseudo::op::LATE_CONSTANT {
-                    self.allocation.registers[position] = inst.row().with_shape(
+                    inst.row().with_shape(
                         #[inline(always)]
                         |defs, count| self.assign(function, inst, defs, count),
                     );
@@ -67,9 +67,8 @@ impl Allocator {
     }
 
     #[inline(always)]
-    fn assign(&mut self, function: &Function, inst: &Inst, defs: usize, count: usize) -> Registers {
+    fn assign(&mut self, function: &Function, inst: &Inst, defs: usize, count: usize) {
         let operands = &inst.row().operands;
-        let following = self.liveness.following[self.here.position as usize];
         let mut assigned = inst.regs.map(|reg| PhysReg(reg.0 as u8));
         let mut dies = [false; 4];
         for index in defs..count {
@@ -82,7 +81,8 @@ impl Allocator {
                     }
                     _ => self.bring(function, reg, class() - set_of(assigned, defs..index)),
                 };
-                dies[index] = self.advance(reg, following[index]);
+                let following = self.liveness.following[self.here.position as usize][index];
+                dies[index] = self.advance(reg, following);
             }
         }
         let mut taken = RegSet::EMPTY;
@@ -101,12 +101,14 @@ impl Allocator {
             taken |= RegSet::of(assigned[index]);
             self.define(reg, assigned[index]);
         }
-        for (&reg, register) in inst.regs.iter().zip(assigned).take(defs) {
-            if reg.is_virtual() && self.values[reg].end <= self.here.point() {
-                self.release_value(reg, register);
+        let registers = &mut self.allocation.registers[self.here.position as usize];
+        *registers = Default::default();
+        (0..count).for_each(|index| registers[index] = assigned[index]);
+        for index in (0..defs).filter(|&index| inst.regs[index].is_virtual()) {
+            if self.values[inst.regs[index]].end <= self.here.point() {
+                self.release_value(inst.regs[index], assigned[index]);
             }
         }
-        assigned
     }
 
     /// Gives each operand that the instruction overwrites a register that nothing else needs.
@@ -142,14 +144,13 @@ impl Allocator {
     }
 
     /// Passes one use of `reg`, and says whether the value dies there.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self, reg: Reg, following: Point) -> bool {
         let value = &mut self.values[reg];
         value.next_use = following;
         value.touched = self.here.point();
         following > self.here.end
-            && (value.end < self.here.end
-                || !self.liveness.presence(value, self.here.block).is_live_out)
+            && (value.end < self.here.end || !self.liveness.is_live_out(value, self.here.block))
     }
 
     /// Reloads, recomputes or moves `reg` into one of the `allowed` registers.

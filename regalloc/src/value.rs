@@ -30,8 +30,9 @@ pub(crate) struct Value {
     pub(crate) next_use: Point,
     /// The last point at which the scan read, wrote or moved it.
     pub(crate) touched: Point,
-    /// Its number among the values that outlive their block, or `NONE`.
-    pub(crate) global: u32,
+    /// If it outlives its block, what to add to a block's number to find its liveness, and its bit there.
+    pub(crate) words: u32,
+    pub(crate) bit: u8,
     /// The register that a use needs, or the value that it becomes.
     pub(crate) hint: Reg,
     /// How often it is used.
@@ -42,6 +43,8 @@ pub(crate) struct Value {
     pub(crate) register: Option<PhysReg>,
     /// Where it is defined. Until then, where the values that become it were put.
     pub(crate) home: Option<PhysReg>,
+    /// Where it is on the edge that is being joined.
+    pub(crate) leaves_in: Option<PhysReg>,
     pub(crate) width: Width,
     pub(crate) is_parameter: bool,
     pub(crate) is_argument: bool,
@@ -57,12 +60,14 @@ impl Value {
             end: 0,
             next_use: NONE,
             touched: 0,
-            global: NONE,
+            words: 0,
+            bit: 0,
             hint: NO_HINT,
             weight: 0.0,
             store_cost: 0.0,
             register: None,
             home: None,
+            leaves_in: None,
             width,
             is_parameter: false,
             is_argument: false,

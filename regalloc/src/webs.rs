@@ -81,8 +81,11 @@ impl Allocator {
         while member != Reg::UNUSED {
             let value = &self.values[member];
             if value.end >= 2 * start {
-                let overlaps =
-                    member.0 >= parameters.start || self.liveness.presence(value, block).is_live_in;
+                let overlaps = member.0 >= parameters.start
+                    || self
+                        .liveness
+                        .entering(value, block, &function.blocks[block])
+                        .is_live;
                 if overlaps || count == ACTIVE_LIMIT {
                     return;
                 }

@@ -29,6 +29,8 @@ const fn memory_type(width: Width) -> Type {
 }
 
 impl Machine for Aarch64 {
+    const FUSES: bool = true;
+
     fn jump() -> Inst {
         b()
     }

@@ -147,56 +147,78 @@ impl Graph {
     }
 
     /// A node that does what `operation` says.
-    pub(crate) fn make(&mut self, mut operation: Operation) -> Node {
+    pub(crate) fn make(&mut self, operation: Operation) -> Node {
+        self.make_inline(operation)
+    }
+
+    /// The same for the commonest callers, where much of it folds away.
+    #[inline(always)]
+    pub(crate) fn make_inline(&mut self, mut operation: Operation) -> Node {
         let traits = operation.kind.traits();
         if traits.is_constant {
             return self.make_constant(operation);
         } else if traits.is_commutative {
-            let rank = |index: usize| self[operation.operands[index]].operation.kind.traits().rank;
-            if rank(0) > rank(1) {
-                operation.operands.swap(0, 1);
-            }
+            let [x, y, z] = operation.operands;
+            let rank = |operand: Node| self.kind_of(operand).traits().rank;
+            operation.operands = if rank(x) > rank(y) {
+                [y, x, z]
+            } else {
+                [x, y, z]
+            };
         }
-        let is_shared = operation.ty != I128 && (traits.is_shared || operation.is_readonly_load());
-        let slot = operation.hash() % RECENT;
-        let recent = self.recent[slot];
-        if is_shared && recent.0 >= self.reusable_from && self.does(recent, &operation) {
-            return recent;
+        let mut slot = None;
+        if operation.ty != I128 && (traits.is_shared || operation.is_readonly_load()) {
+            let recent = self.recent[*slot.insert(operation.hash() % RECENT)];
+            if recent.0 >= self.reusable_from && self.does(recent, &operation) {
+                return recent;
+            }
         }
 
         let node = self.push(operation);
         if let Some(simpler) = rules::constructor_simplify(self, node) {
-            if node.0 + 1 == self.next() {
-                self.nodes.pop();
-            } else {
-                self[node].operation.kind = Kind::Nop;
-            }
+            self.withdraw(node);
             return simpler;
         }
-        for &operand in &operation.operands[..traits.operands.into()] {
+        for operand in operation.operands {
             self[operand].uses += 1;
         }
-        if is_shared {
+        if let Some(slot) = slot {
             self.recent[slot] = node;
-        } else if operation.ty == I128
-            && !matches!(
-                operation.kind,
-                Kind::Iconcat | Kind::Store | Kind::AtomicStore
-            )
-        {
-            let [low, high] = [(); 2].map(|()| self.push(Operation::new(Kind::Result, I64, &[])));
-            return self.iconcat(I128, low, high);
+        } else if operation.ty == I128 {
+            return self.pair_up(node);
         }
         node
     }
 
     #[inline]
+    fn withdraw(&mut self, node: Node) {
+        if node.0 + 1 == self.next() {
+            self.nodes.pop();
+        } else {
+            self[node].operation.kind = Kind::Nop;
+        }
+    }
+
+    /// Gives an operation on i128 a node for each half of its result.
+    #[cold]
+    fn pair_up(&mut self, node: Node) -> Node {
+        if matches!(
+            self.kind_of(node),
+            Kind::Iconcat | Kind::Store | Kind::AtomicStore
+        ) {
+            return node;
+        }
+        let [low, high] = [(); 2].map(|()| self.push(Operation::new(Kind::Result, I64, &[])));
+        self.iconcat(I128, low, high)
+    }
+
+    #[inline(always)]
     fn does(&self, node: Node, operation: &Operation) -> bool {
         (self.nodes.get(node.0 as usize)).is_some_and(|data| data.operation == *operation)
     }
 
     /// A constant is made again for each use, so any equal node will do.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn make_constant(&mut self, operation: Operation) -> Node {
         let slot = operation.hash() % RECENT;
         if !self.does(self.recent[slot], &operation) {

@@ -169,7 +169,7 @@ impl Plan {
         self.seen[block.as_u32() as usize].0
     }
 
-    /// Finds a block's edges, and stacks its successors so that the source's order survives.
+    /// Finds a block's edges, and stacks its successors so that the first comes first in the order.
     fn expand(&mut self, source: &ir::Function, index: u32, function: &mut mir::Function) -> u32 {
         if let Role::Source(block) = self.found[index as usize].role {
             let last = source
@@ -184,20 +184,7 @@ impl Plan {
             found.is_cold = source.layout.is_cold(block) || data.opcode() == Opcode::Trap;
         }
         let edges = &self.edges[self.found[index as usize].edges];
-        let first = self.successors.len();
         self.successors.extend(edges.iter().map(|edge| edge.to));
-        if let [Role::Source(_), ..] = edges
-            .first()
-            .map(|edge| self.found[edge.to as usize].role)
-            .as_slice()
-        {
-            self.successors[first..].sort_unstable_by(|&a, &b| {
-                match (self.found[a as usize].role, self.found[b as usize].role) {
-                    (Role::Source(a), Role::Source(b)) => source.layout.pp_cmp(a, b),
-                    _ => a.cmp(&b),
-                }
-            });
-        }
         edges.len() as u32
     }
 

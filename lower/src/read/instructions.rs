@@ -14,50 +14,100 @@ impl Reader<'_> {
     #[inline]
     pub(super) fn read_instruction(&mut self, inst: ir::Inst) -> Result<()> {
         let data = &self.dfg.insts[inst];
-        let opcode = data.opcode();
-        let Some(&result) = self.dfg.inst_results(inst).first() else {
-            return self.read_effect(inst, data);
-        };
-        let ty = self.type_of(result)?;
-        let node = match *data {
-            Data::UnaryImm { imm, .. } => self.graph.number(ty, imm.bits()),
-            Data::Load {
-                arg, flags, offset, ..
-            } => self.read_load(opcode, ty, arg, flags, offset.into()),
-            Data::Binary { args: [x, y], .. } => {
-                let operands = [self.node(x), self.node(y)];
-                self.apply(opcode, ty, &operands, 0)?
+        match *data {
+            Data::UnaryImm { imm, .. } => {
+                self.read_value(inst, |this, ty| Ok(this.graph.number(ty, imm.bits())))
             }
-            Data::Unary { arg, .. } => {
-                let operand = self.node(arg);
-                self.apply(opcode, ty, &[operand], 0)?
+            Data::Load {
+                opcode,
+                arg,
+                flags,
+                offset,
+            } => self.read_value(inst, |this, ty| {
+                Ok(this.read_load(opcode, ty, arg, flags, offset.into()))
+            }),
+            Data::Binary {
+                opcode,
+                args: [x, y],
+            } => self.read_value(inst, |this, ty| {
+                let operands = [this.node(x), this.node(y)];
+                Ok(this
+                    .graph
+                    .make_inline(Operation::new(this.kind(opcode)?, ty, &operands)))
+            }),
+            Data::Unary { opcode, arg } if opcode != Opcode::SetPinnedReg => {
+                self.read_value(inst, |this, ty| {
+                    let operand = this.node(arg);
+                    Ok(this
+                        .graph
+                        .make_inline(Operation::new(this.kind(opcode)?, ty, &[operand])))
+                })
             }
             Data::IntCompare {
                 args: [x, y], cond, ..
+            } => self.read_value(inst, |this, ty| {
+                let comparison = Operation::new(Kind::Icmp, ty, &[this.node(x), this.node(y)]);
+                Ok(this.graph.make_inline(comparison.with_cc(cond)))
+            }),
+            Data::Store {
+                opcode,
+                args: [value, address],
+                flags,
+                offset,
             } => {
-                let (x, y) = (self.node(x), self.node(y));
-                self.graph.icmp(ty, cond, x, y)
+                self.read_store(opcode, value, address, flags, offset.into());
+                Ok(())
             }
-            Data::Call { .. } | Data::CallIndirect { .. } => return self.read_call(inst, data),
-            _ => self.read_rarer(ty, data)?,
-        };
-        if let (_, Kind::Both, first, second, _) = self.graph.parts(node) {
-            self.define(result, first);
-            self.define(self.dfg.inst_results(inst)[1], second);
+            Data::Brif { arg, .. } if self.graph.function.blocks[self.block].edges.len() > 1 => {
+                let condition = self.node(arg);
+                let condition = self.graph.truth(condition);
+                self.graph[condition].uses += 1;
+                self.graph
+                    .push(Operation::new(Kind::Brif, I64, &[condition]));
+                Ok(())
+            }
+            Data::Jump { .. } | Data::Brif { .. } => {
+                self.graph.push(Operation::new(Kind::Jump, I64, &[]));
+                Ok(())
+            }
+            Data::Call { .. }
+            | Data::CallIndirect { .. }
+            | Data::TryCall { .. }
+            | Data::TryCallIndirect { .. } => self.read_call(inst, data),
+            _ if self.dfg.has_results(inst) => {
+                self.read_value(inst, |this, ty| this.read_rarer(ty, data))
+            }
+            _ => self.read_effect(data),
+        }
+    }
+
+    /// Defines the results of `inst` by the node that `read` makes for the type of the first.
+    #[inline(always)]
+    fn read_value(
+        &mut self,
+        inst: ir::Inst,
+        read: impl FnOnce(&mut Self, Type) -> Result<Node>,
+    ) -> Result<()> {
+        let results = self.dfg.inst_results(inst);
+        let node = read(self, self.type_of(results[0])?)?;
+        if let [first, second] = *results {
+            let (_, _, value, flag, _) = self.graph.parts(node);
+            self.define(first, value);
+            self.define(second, flag);
         } else {
-            self.define(result, node);
+            self.define(results[0], node);
         }
         Ok(())
     }
 
     #[inline]
+    fn kind(&self, opcode: Opcode) -> Result<Kind> {
+        Kind::of(opcode).map_or_else(|| self.refuse_foreign(opcode), Ok)
+    }
+
     fn apply(&mut self, opcode: Opcode, ty: Type, operands: &[Node], lane: u8) -> Result<Node> {
-        match Kind::of(opcode) {
-            Some(kind) => Ok(self
-                .graph
-                .make(Operation::new(kind, ty, operands).with_lane(lane.into()))),
-            None => self.refuse_foreign(opcode),
-        }
+        let operation = Operation::new(self.kind(opcode)?, ty, operands);
+        Ok(self.graph.make(operation.with_lane(lane.into())))
     }
 
     fn refuse_foreign<T>(&self, opcode: Opcode) -> Result<T> {
@@ -70,6 +120,7 @@ impl Reader<'_> {
         )
     }
 
+    #[inline(never)]
     fn read_rarer(&mut self, ty: Type, data: &Data) -> Result<Node> {
         let opcode = data.opcode();
         let mut operands = [Node::NONE; 3];
@@ -171,23 +222,9 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn read_effect(&mut self, inst: ir::Inst, data: &Data) -> Result<()> {
-        let is_fork = self.graph.function.blocks[self.block].edges.len() > 1;
+    #[inline(never)]
+    fn read_effect(&mut self, data: &Data) -> Result<()> {
         let (kind, operand, code) = match *data {
-            Data::Store {
-                opcode,
-                args: [value, address],
-                flags,
-                offset,
-            } => {
-                self.read_store(opcode, value, address, flags, offset.into());
-                return Ok(());
-            }
-            Data::Brif { arg, .. } if is_fork => {
-                let condition = self.node(arg);
-                (Kind::Brif, self.graph.truth(condition), None)
-            }
-            Data::Jump { .. } | Data::Brif { .. } => (Kind::Jump, Node::NONE, None),
             Data::BranchTable { arg, .. } => (Kind::BrTable, self.node(arg), None),
             Data::Trap { code, .. } => (Kind::Trap, Node::NONE, Some(code)),
             Data::CondTrap { opcode, arg, code } => {
@@ -202,10 +239,6 @@ impl Reader<'_> {
             Data::MultiAry { ref args, .. } => {
                 return self.read_return(args.as_slice(&self.dfg.value_lists));
             }
-            Data::Call { .. }
-            | Data::CallIndirect { .. }
-            | Data::TryCall { .. }
-            | Data::TryCallIndirect { .. } => return self.read_call(inst, data),
             Data::StoreNoOffset { args, flags, .. } => {
                 let [value, address] = args.map(|value| self.node(value));
                 self.read_atomic(
@@ -300,7 +333,7 @@ impl Reader<'_> {
             .with_lane(details.readonly().into());
         let value = self
             .graph
-            .trapping(details.trap_code(), |graph| graph.make(load));
+            .trapping(details.trap_code(), |graph| graph.make_inline(load));
         let mut value = self.in_order(flags, value);
         if widening == Kind::Nop {
             return value;
@@ -339,7 +372,9 @@ impl Reader<'_> {
         let address = self.address(address);
         self.graph
             .trapping(self.dfg.mem_flags[flags].trap_code(), |graph| {
-                graph.store(ty, value, address, offset)
+                graph.make_inline(
+                    Operation::new(Kind::Store, ty, &[value, address]).with_offset(offset),
+                )
             });
     }
 

@@ -55,6 +55,7 @@ pub(crate) fn read(
     };
     graph.clear();
     graph.clear_layouts();
+    graph.nodes.reserve(source.dfg.num_insts());
     tables.plan.make(source, entry, &mut graph.function);
     tables.values.clear();
     tables.values.resize(source.dfg.num_values(), Node::NONE);
@@ -177,7 +178,9 @@ impl Reader<'_> {
                 } else {
                     parameters = self.add_parameters(source)?;
                 }
-                for inst in self.source.layout.block_insts(source) {
+                let mut next = self.source.layout.first_inst(source);
+                while let Some(inst) = next {
+                    next = self.source.layout.next_inst(inst);
                     self.graph.origin = Origin::of(inst);
                     self.read_instruction(inst)?;
                 }

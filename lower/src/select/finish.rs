@@ -8,6 +8,7 @@ use powerlift_isa::{Effects, Inst, PhysReg, Reg, pseudo};
 
 impl<B: Backend> Selector<B> {
     pub(super) fn finish(&mut self) {
+        self.graph.function.insts.reserve(self.selected.len());
         for index in 0..self.blocks.len() {
             let first = self.function.widths.len() as u32;
             for parameter in self.blocks[index].all_parameters() {
@@ -22,7 +23,7 @@ impl<B: Backend> Selector<B> {
             };
             let (block, start) = (self.function.blocks[index], self.function.insts.len());
             for at in block.insts.range().rev() {
-                self.finish_inst(self.selected[at]);
+                self.finish_inst(at);
             }
             for edge in block.edges.range() {
                 for at in self.function.edges[edge].arguments.range() {
@@ -75,7 +76,8 @@ impl<B: Backend> Selector<B> {
     }
 
     #[inline]
-    fn finish_inst(&mut self, mut inst: Inst) {
+    fn finish_inst(&mut self, at: usize) {
+        let inst = self.selected[at];
         let row = inst.row();
         if row.effects.contains(Effects::BINDS) {
             let binding = self.function.bindings[inst.index()];
@@ -94,19 +96,19 @@ impl<B: Backend> Selector<B> {
         {
             self.keep_extension(&inst);
         }
+        let position = self.function.insts.len();
+        self.function.insts.push(inst);
         row.with_shape(
             #[inline(always)]
             |defs, count| {
-                for (index, reg) in inst.regs[..count].iter_mut().enumerate() {
-                    *reg = match *reg {
-                        reg if !reg.is_virtual() => reg,
-                        reg if index < defs => self.number_def(reg),
-                        reg => self.resolve(reg).renamed,
+                for index in (0..count).filter(|&index| inst.regs[index].is_virtual()) {
+                    self.function.insts[position].regs[index] = match index < defs {
+                        true => self.number_def(inst.regs[index]),
+                        false => self.resolve(inst.regs[index]).renamed,
                     };
                 }
             },
         );
-        self.function.insts.push(inst);
     }
 
     fn finish_extension(&mut self, inst: Inst) {
@@ -168,7 +170,7 @@ impl<B: Backend> Selector<B> {
         self.note_extension(def, zero_bits.min(own).into(), sign_bits.into());
     }
 
-    #[inline]
+    #[inline(always)]
     fn number_def(&mut self, reg: Reg) -> Reg {
         let temporary = &mut self.temporaries[reg.index() - PhysReg::COUNT];
         temporary.renamed = self.graph.function.new_reg(temporary.width);

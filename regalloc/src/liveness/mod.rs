@@ -2,6 +2,7 @@
 
 mod sets;
 
+use sets::Global;
 pub(crate) use sets::Presence;
 
 use crate::value::{NO_HINT, Point, Value, Values, end_of, point};
@@ -41,6 +42,8 @@ pub(crate) struct Liveness {
 struct Walk<'a> {
     values: &'a mut Values,
     exposed: &'a mut Vec<Exposed>,
+    globals: &'a mut Vec<Global>,
+    index: u32,
     block: &'a Block,
     end: Point,
     next_call: Point,
@@ -68,6 +71,7 @@ impl Liveness {
             .resize(function.blocks.len() + 1, BlockFacts::default());
         self.blocks[function.blocks.len()] = BlockFacts::default();
         self.exposed.clear();
+        self.sets.globals.clear();
         for index in (0..function.blocks.len()).rev() {
             self.walk_block(function, file, values, index);
         }
@@ -87,6 +91,8 @@ impl Liveness {
         let mut walk = Walk {
             values,
             exposed: &mut self.exposed,
+            globals: &mut self.sets.globals,
+            index: index as u32,
             block,
             end: end_of(block),
             next_call: NONE,
@@ -135,10 +141,16 @@ impl Liveness {
         };
     }
 
-    /// Where a value that outlives its block stands in block `index`.
-    #[inline]
-    pub(crate) fn presence(&self, value: &Value, index: usize) -> Presence {
-        self.sets.presence(value, index)
+    /// How a value stands at the start of `block`, whose number is `index`.
+    #[inline(always)]
+    pub(crate) fn entering(&self, value: &Value, index: usize, block: &Block) -> Presence {
+        self.sets.entering(value, index, block)
+    }
+
+    /// Whether a value is live after block `index`, which uses it and is not its last.
+    #[inline(always)]
+    pub(crate) fn is_live_out(&self, value: &Value, index: usize) -> bool {
+        self.sets.is_live_out(value, index)
     }
 
     /// The values that block `index` uses and does not define.
@@ -167,13 +179,16 @@ impl Walk<'_> {
         following
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, reg: Reg, position: usize) -> &mut Value {
         let value = &mut self.values[reg];
         value.def = position as u32;
         value.crosses_call = self.next_call < value.end;
         if value.end > self.end {
-            value.global = 0;
+            self.globals.push(Global {
+                reg,
+                def_block: self.index,
+            });
         }
         value
     }

@@ -5,24 +5,26 @@
 
 use super::{BlockFacts, Exposed};
 use crate::value::{Point, Value, Values, end_of};
-use powerlift_isa::mir::{Function, NONE};
-use powerlift_isa::{PhysReg, Reg};
+use powerlift_isa::Reg;
+use powerlift_isa::mir::{Block, Function, NONE, Span};
 
 const GROUP: usize = 64;
 
 /// The words that a function may have for each instruction. The groups beyond have no holes.
 const WORDS_PER_INSTRUCTION: usize = 2;
 
-/// Where a value stands in a block.
-#[derive(Clone, Copy)]
+/// The bit of a value whose group has no words.
+const WITHOUT_HOLES: u8 = u8::MAX;
+
+/// How a value stands at the start of a block.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Presence {
-    pub(crate) is_live_in: bool,
-    pub(crate) is_live_out: bool,
-    /// Whether some way on from the block's start has it live across a call.
+    pub(crate) is_live: bool,
+    /// Whether some way on has it live across a call.
     pub(crate) has_call_ahead: bool,
 }
 
-/// A [`Presence`] for each value of a group.
+/// A bit for each value of a group.
 #[derive(Clone, Copy, Default)]
 struct Words {
     live_in: u64,
@@ -33,20 +35,21 @@ struct Words {
 #[derive(Clone, Copy)]
 struct Group {
     first_block: u32,
-    last_block: u32,
-    /// Where its words start, or `NONE` if it has none.
-    words: u32,
+    /// Its part of the words, which is empty if it has no holes.
+    words: Span,
 }
 
+/// A value that outlives its block.
 #[derive(Clone, Copy)]
-struct Global {
-    reg: Reg,
-    def_block: u32,
+pub(super) struct Global {
+    pub(super) reg: Reg,
+    pub(super) def_block: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Sets {
-    globals: Vec<Global>,
+    /// The backward walk lists these.
+    pub(super) globals: Vec<Global>,
     groups: Vec<Group>,
     words: Vec<Words>,
     /// The last point of each block.
@@ -58,33 +61,30 @@ pub(super) struct Sets {
 }
 
 impl Sets {
-    #[inline]
-    pub(super) fn presence(&self, value: &Value, block: usize) -> Presence {
-        let Some(group) = self.groups.get(value.global as usize / GROUP) else {
-            return Presence::NOWHERE;
-        };
-        if group.words == NONE {
-            return self.presence_without_holes(value, block);
-        } else if block > group.last_block as usize || block < group.first_block as usize {
-            return Presence::NOWHERE;
+    /// The words of a block between the value's definition and its end, if it has holes.
+    #[inline(always)]
+    fn words_of(&self, value: &Value, block: usize) -> Option<&Words> {
+        (value.bit != WITHOUT_HOLES)
+            .then(|| &self.words[value.words.wrapping_add(block as u32) as usize])
+    }
+
+    #[inline(always)]
+    pub(super) fn entering(&self, value: &Value, index: usize, block: &Block) -> Presence {
+        if value.end < 2 * block.insts.start || value.def >= block.insts.start {
+            return Presence::default();
         }
-        let words = &self.words[group.words as usize + block - group.first_block as usize];
-        let has = |word: u64| word >> (value.global as usize % GROUP) & 1 != 0;
+        let has = |word: u64| word.wrapping_shr(value.bit.into()) & 1 != 0;
+        let words = self.words_of(value, index);
         Presence {
-            is_live_in: has(words.live_in),
-            is_live_out: has(words.live_out),
-            has_call_ahead: has(words.call_ahead),
+            is_live: words.is_none_or(|words| has(words.live_in)),
+            has_call_ahead: words.map_or(value.crosses_call, |words| has(words.call_ahead)),
         }
     }
 
-    #[cold]
-    fn presence_without_holes(&self, value: &Value, block: usize) -> Presence {
-        let is_defined = block > self.globals[value.global as usize].def_block as usize;
-        Presence {
-            is_live_in: is_defined && value.end > self.block_ends[block - 1],
-            is_live_out: value.end >= self.block_ends[block],
-            has_call_ahead: value.crosses_call,
-        }
+    #[inline(always)]
+    pub(super) fn is_live_out(&self, value: &Value, index: usize) -> bool {
+        let has = |words: &Words| words.live_out.wrapping_shr(value.bit.into()) & 1 != 0;
+        self.words_of(value, index).is_none_or(has)
     }
 
     pub(super) fn compute(
@@ -96,11 +96,12 @@ impl Sets {
     ) {
         self.groups.clear();
         self.words.clear();
-        self.globals.clear();
         if exposed.is_empty() {
             return;
         }
-        self.number_globals(function, values);
+        self.globals.reverse();
+        self.block_ends.clear();
+        self.block_ends.extend(function.blocks.iter().map(end_of));
         if function.is_irreducible || !function.loops.is_empty() {
             self.extend_around_cycles(function, values);
         }
@@ -108,18 +109,15 @@ impl Sets {
         for (block, facts) in facts.iter().enumerate() {
             for used in &exposed[facts.exposed.range()] {
                 let value = &values[used.reg];
-                let group = self.groups[value.global as usize / GROUP];
-                if group.words != NONE {
-                    let words =
-                        &mut self.words[(group.words + block as u32 - group.first_block) as usize];
-                    let bit = value.global as usize % GROUP;
-                    words.live_in |= 1 << bit;
-                    words.call_ahead |= u64::from(facts.first_call < used.last) << bit;
+                if value.bit != WITHOUT_HOLES {
+                    let words = &mut self.words[value.words.wrapping_add(block as u32) as usize];
+                    words.live_in |= 1 << (value.bit % 64);
+                    words.call_ahead |= u64::from(facts.first_call < used.last) << (value.bit % 64);
                 }
             }
         }
         for (group, globals) in self.groups.iter().zip(self.globals.chunks(GROUP)) {
-            if group.words == NONE {
+            if group.words.is_empty() {
                 for global in globals {
                     let value = &mut values[global.reg];
                     let last = self.block_ends.partition_point(|&end| end < value.end);
@@ -128,27 +126,10 @@ impl Sets {
                 }
                 continue;
             }
-            let words = &mut self.words[group.words as usize..]
-                [..=(group.last_block - group.first_block) as usize];
+            let words = &mut self.words[group.words];
             let crossing = propagate(function, facts, group.first_block as usize, globals, words);
             for (bit, global) in globals.iter().enumerate() {
                 values[global.reg].crosses_call |= crossing >> bit & 1 != 0;
-            }
-        }
-    }
-
-    fn number_globals(&mut self, function: &Function, values: &mut Values) {
-        self.block_ends.clear();
-        self.block_ends.extend(function.blocks.iter().map(end_of));
-        let mut def_block = 0;
-        for (value, number) in values.0.iter_mut().zip(PhysReg::COUNT as u32..) {
-            if value.global != NONE {
-                while self.block_ends[def_block as usize] < 2 * value.def {
-                    def_block += 1;
-                }
-                value.global = self.globals.len() as u32;
-                let reg = Reg(number);
-                self.globals.push(Global { reg, def_block });
             }
         }
     }
@@ -181,13 +162,15 @@ impl Sets {
             let value = &mut values[global.reg];
             let starts_later =
                 |&(first, _): &(u32, u32)| self.block_ends[first as usize - 1] >= value.end;
-            if let Some(&(_, last)) = self.cycles.get(self.cycles.partition_point(starts_later)) {
+            // Most end before the nearest.
+            if !self.cycles.last().is_none_or(starts_later) {
+                let (_, last) = self.cycles[self.cycles.partition_point(starts_later)];
                 value.end = value.end.max(self.block_ends[last as usize]);
             }
         }
     }
 
-    fn form_groups(&mut self, function: &Function, values: &Values) {
+    fn form_groups(&mut self, function: &Function, values: &mut Values) {
         // Two passes find liveness only if every cycle is a natural loop.
         let budget = match function.is_irreducible {
             true => 0,
@@ -203,27 +186,23 @@ impl Sets {
                 .block_ends
                 .partition_point(|&block_end| block_end < end) as u32;
             let length = (last_block - first_block) as usize + 1;
-            let mut words = NONE;
-            if total + length <= budget {
-                words = total as u32;
+            let (start, has_holes) = (total as u32, total + length <= budget);
+            if has_holes {
                 total += length;
             }
-            self.groups.push(Group {
-                first_block,
-                last_block,
-                words,
-            });
+            for (global, bit) in globals.iter().zip(0..) {
+                let value = &mut values[global.reg];
+                value.words = start.wrapping_sub(first_block);
+                value.bit = if has_holes { bit } else { WITHOUT_HOLES };
+            }
+            let words = Span {
+                start,
+                end: total as u32,
+            };
+            self.groups.push(Group { first_block, words });
         }
         self.words.resize(total, Words::default());
     }
-}
-
-impl Presence {
-    const NOWHERE: Self = Self {
-        is_live_in: false,
-        is_live_out: false,
-        has_call_ahead: false,
-    };
 }
 
 /// Completes one group's words from its uses, and returns the values that cross a call.
