@@ -70,3 +70,9 @@ fn the_peak_is_what_is_held_at_once() {
     });
     assert_eq!((usage.allocations, usage.peak), (4, 3500));
 }
+
+/// Returns free memory to the system, so that the next run pays for its pages whatever its size.
+pub fn give_back() {
+    // SAFETY: `malloc_trim` has no preconditions, and touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
+}

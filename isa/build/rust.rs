@@ -201,8 +201,12 @@ fn row(row: &Row, module: &str) -> String {
         });
     let is_access = row.has("load") || row.has("store");
     let place_offset = match row.immediates().next().filter(|_| is_access) {
-        Some((name, _)) => format!("|offset, ty| {module}::field::{name}.encode(offset, ty)"),
-        None => "|offset, _| (offset == 0).then_some(0)".to_owned(),
+        Some((name, _)) => format!("{module}::field::{name}.encode(offset, ty)"),
+        None => "(offset == 0).then_some(0)".to_owned(),
+    };
+    let place_offset = match is_access {
+        true => format!("|offset, ty| Some({place_offset}? | {types}.encode(ty))"),
+        false => "|_, _| None".to_owned(),
     };
     let [zero, sign] = ["zero", "sign"].map(|key| {
         row.value_of(key)

@@ -15,7 +15,7 @@ impl Op {
     /// The first of this access and its alternatives that takes `address` as it is.
     ///
     /// There is one for every indexed address.
-    #[inline]
+    #[inline(always)]
     pub fn access(self, ty: Type, value: Reg, address: Address, cpu: Features) -> Option<Inst> {
         let (regs, count, number) = match address {
             Address::Displaced(base, offset) => {
@@ -32,7 +32,7 @@ impl Op {
                     || row.operands[0].class.registers().contains(value.physical()))
                 && let Some(bits) = (row.place_offset)(number, ty)
             {
-                return Some(Inst::new(op, ty, bits | row.syntax.types.encode(ty), regs));
+                return Some(Inst::new(op, ty, bits, regs));
             }
             op = row.otherwise?;
         }

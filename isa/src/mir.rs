@@ -288,13 +288,6 @@ impl Function {
         self.frame = FrameNeeds::default();
     }
 
-    /// A new virtual register.
-    #[inline]
-    pub fn new_reg(&mut self, width: Width) -> Reg {
-        self.widths.push(width);
-        Reg(self.widths.len() as u32 - 1)
-    }
-
     /// The loop that block `index` is the header of.
     #[inline]
     pub fn loop_headed_by(&self, index: usize) -> Option<&Loop> {

@@ -91,7 +91,7 @@ pub struct Row {
     pub reach: Option<(u8, u8)>,
     /// The access to try if this one does not suit.
     pub otherwise: Option<Op>,
-    /// The bits of an access's offset or index mode, if it fits.
+    /// The bits of an access's type and its offset or index mode, if that fits.
     pub place_offset: fn(i64, Type) -> Option<u64>,
     /// What only listings and tests need.
     pub syntax: &'static Syntax,

@@ -220,7 +220,10 @@ pub(super) fn epilogue(out: &mut Out<'_>, arguments: u32) {
             out.put(mtlr(R0));
             out.rule(Rule::Restore(Dwarf::LR));
         }
-        saves(frame).for_each(|(register, _)| out.rule(Rule::Restore(dwarf_register(register))));
+        // A saved copy stays good in the red zone, unless a tail call's arguments land on it.
+        let lost = saves(frame)
+            .filter(|&(_, offset)| -offset > RED_ZONE || arguments != 0 || frame.popped != 0);
+        lost.for_each(|(register, _)| out.rule(Rule::Restore(dwarf_register(register))));
     }
     let rise = out.lift_arguments(arguments, ABI.frame_header.into(), depth);
     if arguments != 0 {

@@ -72,6 +72,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             arguments.cranelift.then_some(Backend::Cranelift)
         ) {
             let times = fastest(3, units.each_ref(), |unit| {
+                crate::heap::give_back();
                 Ok(backend.compile(unit, OptLevel::None)?.1)
             })?;
             let times = [0, 1].map(|n| per_instruction(times[n], &units[n]));

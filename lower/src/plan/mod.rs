@@ -207,8 +207,8 @@ impl Plan {
             },
             InstructionData::BranchTable { table, .. } => {
                 for &call in dfg.jump_tables[table].all_branches() {
-                    let call = thread(source, call);
-                    let target = call.block(&dfg.value_lists).as_u32() as usize;
+                    let (call, block) = thread(source, call);
+                    let target = block.as_u32() as usize;
                     let latest = self.seen[target].1 as usize;
                     let is_same = |earlier: BlockCall| {
                         earlier
@@ -223,7 +223,7 @@ impl Plan {
                             .is_some_and(is_same))
                     {
                         self.seen[target].1 = self.edges.len() as u32;
-                        self.add_threaded_edge(source, call);
+                        self.add_threaded_edge((call, block));
                     }
                     function
                         .table_entries
@@ -261,11 +261,11 @@ impl Plan {
     }
 
     fn add_edge(&mut self, source: &ir::Function, call: BlockCall) {
-        self.add_threaded_edge(source, thread(source, call));
+        self.add_threaded_edge(thread(source, call));
     }
 
-    fn add_threaded_edge(&mut self, source: &ir::Function, call: BlockCall) {
-        let to = self.find(call.block(&source.dfg.value_lists));
+    fn add_threaded_edge(&mut self, (call, block): (BlockCall, ir::Block)) {
+        let to = self.find(block);
         self.edges.push(FoundEdge {
             to,
             call: Some(call),
@@ -273,22 +273,22 @@ impl Plan {
     }
 }
 
-/// Follows `call` through blocks that only jump.
+/// Follows `call` through blocks that only jump, and also returns where it ends.
 #[inline]
-fn thread(source: &ir::Function, mut call: BlockCall) -> BlockCall {
+fn thread(source: &ir::Function, mut call: BlockCall) -> (BlockCall, ir::Block) {
     let (dfg, layout) = (&source.dfg, &source.layout);
+    let mut block = call.block(&dfg.value_lists);
     for _ in 0..THREADING_LIMIT {
-        let block = call.block(&dfg.value_lists);
         match layout.first_inst(block).map(|first| &dfg.insts[first]) {
             Some(&InstructionData::Jump { destination, .. })
                 if call.len(&dfg.value_lists) == 0 && !layout.is_cold(block) =>
             {
-                call = destination
+                (call, block) = (destination, destination.block(&dfg.value_lists));
             }
             _ => break,
         }
     }
-    call
+    (call, block)
 }
 
 #[inline]

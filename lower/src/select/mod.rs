@@ -6,6 +6,7 @@
 pub(crate) mod atomic;
 mod finish;
 mod hoist;
+mod numbering;
 mod terms;
 
 pub(crate) use terms::{Flags, Pair};
@@ -49,10 +50,10 @@ pub(crate) trait Backend: Sized {
     }
 }
 
-/// A virtual register, before they are numbered in order.
+/// A register, before the virtual ones are numbered in order.
 #[derive(Clone, Copy)]
 struct Temporary {
-    /// The register that it has turned out to be, or `Reg::UNUSED`.
+    /// The register that it has turned out to be, or itself.
     alias: Reg,
     /// Its number in the machine function.
     renamed: Reg,
@@ -64,11 +65,44 @@ struct Temporary {
     sign_bits: u8,
 }
 
+impl Temporary {
+    const UNNAMED: Reg = Reg(u32::MAX);
+
+    #[inline]
+    fn new(reg: Reg, width: Width, is_promise: bool) -> Self {
+        Self {
+            alias: reg,
+            renamed: Self::UNNAMED,
+            width,
+            is_promise,
+            zero_bits: 64,
+            sign_bits: 64,
+        }
+    }
+
+    fn physical(register: PhysReg) -> Self {
+        let mut own = Self::new(register.reg(), Width::Integer, false);
+        own.renamed = own.alias;
+        if register == PhysReg::BASE_ZERO {
+            own.note_extension(0, 1);
+        }
+        own
+    }
+
+    #[inline]
+    fn note_extension(&mut self, zero_bits: i64, sign_bits: i64) {
+        self.zero_bits = zero_bits as u8;
+        self.sign_bits = sign_bits.min(zero_bits + 1) as u8;
+    }
+}
+
 pub(crate) struct Selector<B> {
     pub(crate) graph: Graph,
     /// The instructions so far, last first. Those of the current node are in order until it is done.
     selected: Vec<Inst>,
     temporaries: Vec<Temporary>,
+    /// The registers of each block's parameters.
+    parameters: Vec<Reg>,
     /// The node being selected, if it is one of the function's own.
     root: Node,
     block: usize,
@@ -100,7 +134,11 @@ impl<B: Backend> Selector<B> {
         Self {
             graph: Graph::new(target),
             selected: Vec::new(),
-            temporaries: Vec::new(),
+            temporaries: (0..PhysReg::COUNT as u8)
+                .map(PhysReg)
+                .map(Temporary::physical)
+                .collect(),
+            parameters: Vec::new(),
             root: Node::NONE,
             block: 0,
             hoisted: Default::default(),
@@ -111,8 +149,12 @@ impl<B: Backend> Selector<B> {
     }
 
     pub(crate) fn select(&mut self, source: &ir::Function) -> Result<()> {
+        // The two are one vector, which the function has only while it is finished.
+        if self.selected.capacity() == 0 {
+            self.selected = std::mem::take(&mut self.graph.function.insts);
+        }
         self.selected.clear();
-        self.temporaries.clear();
+        self.temporaries.truncate(PhysReg::COUNT);
         self.pool_indices.clear();
         self.unselected = None;
         self.hoisted.plan(&self.graph);
@@ -316,27 +358,22 @@ impl<B: Backend> Selector<B> {
             "{:?} is in the wrong bank",
             self.kind_of(node)
         );
-        if !made.is_promise && reg.index() - PhysReg::COUNT >= first_temporary {
+        if !made.is_promise && reg.index() >= first_temporary {
             made.width = width;
         }
     }
 
     #[inline]
     fn temporary_mut(&mut self, reg: Reg) -> &mut Temporary {
-        &mut self.temporaries[reg.index() - PhysReg::COUNT]
+        &mut self.temporaries[reg.index()]
     }
 
     #[inline]
     fn new_temporary(&mut self, width: Width, is_promise: bool) -> Reg {
-        self.temporaries.push(Temporary {
-            alias: Reg::UNUSED,
-            renamed: Reg::UNUSED,
-            width,
-            is_promise,
-            zero_bits: 64,
-            sign_bits: 64,
-        });
-        Reg((PhysReg::COUNT + self.temporaries.len() - 1) as u32)
+        let reg = Reg(self.temporaries.len() as u32);
+        self.temporaries
+            .push(Temporary::new(reg, width, is_promise));
+        reg
     }
 
     /// Emits the instruction that `make` builds around a new register.

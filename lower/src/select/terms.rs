@@ -24,9 +24,7 @@ impl<B: Backend> Selector<B> {
 
     #[inline]
     pub(crate) fn note_extension(&mut self, reg: Reg, zero_bits: i64, sign_bits: i64) {
-        let temporary = self.temporary_mut(reg);
-        temporary.zero_bits = zero_bits as u8;
-        temporary.sign_bits = sign_bits.min(zero_bits + 1) as u8;
+        self.temporary_mut(reg).note_extension(zero_bits, sign_bits);
     }
 
     #[inline]
@@ -246,18 +244,18 @@ impl<B: Backend> Selector<B> {
 
     #[inline]
     pub(crate) fn store_with(&mut self, op: Op, ty: Type, value: Reg, address: Address) {
-        let features = self.target.features;
-        let inst = op
-            .access(ty, value, address, features)
-            .or_else(|| match address {
-                Address::Displaced(base, offset) => op.access(
-                    ty,
-                    value,
-                    B::far_address(self, op, ty, base, offset),
-                    features,
-                ),
-                Address::Indexed(..) => None,
-            });
+        match op.access(ty, value, address, self.target.features) {
+            Some(inst) => _ = self.emit(inst),
+            None => self.access_far(op, ty, value, address),
+        }
+    }
+
+    #[inline(never)]
+    fn access_far(&mut self, op: Op, ty: Type, value: Reg, mut address: Address) {
+        if let Address::Displaced(base, offset) = address {
+            address = B::far_address(self, op, ty, base, offset);
+        }
+        let inst = op.access(ty, value, address, self.target.features);
         self.emit(inst.expect("every access has an indexed form"));
     }
 
