@@ -344,8 +344,20 @@ impl<M: Machine> Emitter<'_, M> {
         }
     }
 
-    /// Records that `call` returns here. It is patched out by replacing the words from `start`.
-    pub(crate) fn returned(&mut self, call: &Call, start: u32, words_after: u32) {
+    /// Emits a call. To patch it out takes all its code, which may make up for what the callee pops.
+    pub(crate) fn call(&mut self, call: &Call) {
+        let start = self.buffer.offset();
+        M::call(self, call);
+        let code = start..self.buffer.offset();
+        if call.is_patchable
+            && let Some(site) = self.buffer.output.call_sites.last_mut()
+        {
+            site.patchable = Some(code);
+        }
+    }
+
+    /// Records that `call` returns here.
+    pub(crate) fn returned(&mut self, call: &Call) {
         let (function, return_offset) = (self.function, self.buffer.offset());
         let first_edge = function.blocks[self.block].edges.start;
         let output = &mut self.buffer.output;
@@ -370,9 +382,7 @@ impl<M: Machine> Emitter<'_, M> {
             .extend(references.map(|&(ty, sp_offset)| StackMapEntry { ty, sp_offset }));
         output.call_sites.push(CallSite {
             return_offset,
-            patchable: call
-                .is_patchable
-                .then_some(start..return_offset + 4 * words_after),
+            patchable: None,
             handlers: first_handler..output.handlers.len() as u32,
             stack_map: first_reference..output.stack_maps.len() as u32,
         });

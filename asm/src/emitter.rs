@@ -279,10 +279,7 @@ impl<M: Machine> Emitter<'_, M> {
         match inst.op {
             CONSTANT => M::constant(self, to, inst.bits as i64),
             LATE_CONSTANT | BIND => {}
-            CALL => M::call(
-                self,
-                &function.calls[function.bindings[inst.index()].call as usize],
-            ),
+            CALL => self.call(&function.calls[function.bindings[inst.index()].call as usize]),
             POOL_LOAD => M::pool_load(self, to, inst.ty, inst.index()),
             SYMBOL_ADDRESS => {
                 M::symbol_address(self, to, function.symbols[inst.index()], inst.index())

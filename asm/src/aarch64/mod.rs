@@ -106,13 +106,12 @@ impl Machine for Aarch64 {
     }
 
     fn call(out: &mut Out<'_>, call: &Call) {
-        let start = out.buffer.offset();
         match call.callee {
             Callee::Direct(used) => out.put_relocated(bl(), Kind::Aarch64Call26, used.symbol),
             Callee::Indirect => out.put(blr(ABI.callee.reg())),
             Callee::ThreadLocal(used) => return thread_local(out, used.symbol),
         }
-        out.returned(call, start, 0);
+        out.returned(call);
         Self::add_constant(out, SP, SP, -i64::from(call.popped));
     }
 

@@ -116,7 +116,6 @@ impl Machine for Ppc64 {
                 access(out, op::STD, TOC, SP, popped + TOC_SLOT, R12);
             }
         }
-        let start = out.buffer.offset();
         let has_nop = match call.callee {
             Callee::Direct(used) => {
                 out.put_relocated(bl(), call_kind(out), used.symbol);
@@ -131,7 +130,7 @@ impl Machine for Ppc64 {
             }
             Callee::ThreadLocal(used) => return thread_local(out, used.symbol),
         };
-        out.returned(call, start, has_nop.into());
+        out.returned(call);
         if popped != 0 && out.target.settings.has_unwind_info {
             // An unwinder comes from the callee with the arguments popped, and looks inside the call.
             let rule = Rule::CfaOffset((out.frame.size + out.frame.popped - popped) as i32);
