@@ -89,8 +89,8 @@ impl Placer<'_, '_> {
             }
             [self.word(), self.word()]
         } else {
-            // `tail` leaves x7 to a later argument, and AAPCS64 does not.
-            if convention != CallConv::Tail {
+            // Cranelift leaves x7 to a later value. AAPCS64 does not, but has no say in these two.
+            if convention != CallConv::Tail && !self.layout.is_results {
                 self.gprs = ARGUMENT_REGISTERS;
             }
             let offset = self.layout.stack(16, 16);
@@ -102,10 +102,11 @@ impl Placer<'_, '_> {
 
     fn structure(&mut self, index: usize, size: u32) {
         let words = size.div_ceil(8);
-        if words > 2 {
+        // A copy in the caller's frame would not outlive a tail call.
+        if words > 2 && self.layout.convention != CallConv::Tail {
             let location = self.word();
             self.layout.add(index, Passing::StructCopy, location);
-        } else if self.gprs + words as u8 <= ARGUMENT_REGISTERS {
+        } else if words <= u32::from(ARGUMENT_REGISTERS - self.gprs).min(2) {
             for word in 0..words {
                 let location = self.word();
                 self.layout
