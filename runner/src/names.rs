@@ -29,9 +29,9 @@ pub fn defined_name(function: &Function) -> String {
 /// The symbols that `function` declares, apart from library calls.
 pub fn references(function: &Function) -> impl Iterator<Item = (String, Reference<'_>)> {
     let dfg = &function.dfg;
-    let callees = dfg.ext_funcs.values().map(|callee| {
-        let signature = &dfg.signatures[callee.signature];
-        (&callee.name, Reference::Function(signature))
+    let callees = dfg.ext_funcs.values().filter_map(|callee| {
+        let signature = dfg.signatures.get(callee.signature)?;
+        Some((&callee.name, Reference::Function(signature)))
     });
     let symbols = function.global_values.values().filter_map(|v| match v {
         GlobalValueData::Symbol { name, tls, .. } => Some((name, Reference::Symbol { tls: *tls })),
@@ -104,6 +104,8 @@ fn symbol(name: &ExternalName, params: &FunctionParameters) -> Option<String> {
             Some(numbered) => numbered.to_string(),
             None => name.to_string(),
         }),
+        // The reader fills the gaps in a function's numbering with these.
+        ExternalName::TestCase(name) if name.raw().is_empty() => None,
         ExternalName::TestCase(name) => Some(String::from_utf8_lossy(name.raw()).into_owned()),
         ExternalName::LibCall(_) | ExternalName::KnownSymbol(_) => None,
     }

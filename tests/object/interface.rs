@@ -162,3 +162,20 @@ fn other_triples_go_to_cranelift() {
         assert!(module.finish().emit().unwrap().starts_with(magic));
     }
 }
+
+#[test]
+fn gaps_in_a_functions_numbering_import_nothing() {
+    let clif = "function %f() -> i64 system_v {
+            gv2 = symbol %data
+            fn3 = %g() system_v
+        block0:
+            call fn3()
+            v0 = symbol_value.i64 gv2
+            return v0
+        }";
+    let mut module = module(Cpu::Generic);
+    define(&mut module, clif).unwrap();
+    let declared = module.declarations();
+    assert_eq!(declared.get_functions().count(), 2);
+    assert_eq!(declared.get_data_objects().count(), 1);
+}
