@@ -126,6 +126,7 @@ impl Compiler {
         scope: Scope<'_>,
         records: Records<'_>,
     ) -> Result<&CompiledFunction, CompileError> {
+        powerlift_lower::check_size(&ctx.func)?;
         let mut meter = Meter::new(records.statistics);
         meter.lap(|totals, _| totals.instructions += instruction_count(&ctx.func));
         prepare(ctx, &*self.isa)?;

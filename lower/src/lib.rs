@@ -77,6 +77,15 @@ fn refuse<T>(origin: Origin, message: impl Into<String>) -> Result<T> {
     }))
 }
 
+/// Refuses a function of more than [`MAX_INSTRUCTIONS`].
+pub fn check_size(source: &ir::Function) -> Result<()> {
+    if source.dfg.num_insts() > MAX_INSTRUCTIONS {
+        let message = format!("it has more than the limit of {MAX_INSTRUCTIONS} instructions");
+        return refuse(Origin::NONE, message);
+    }
+    Ok(())
+}
+
 /// Lowers one function at a time, and keeps its memory for the next.
 pub struct Lowerer {
     reader: read::Tables,
@@ -113,12 +122,7 @@ impl Lowerer {
 
     /// The machine IR of `source`, which must be valid.
     pub fn lower(&mut self, source: &ir::Function, scope: Scope<'_>) -> Result<&mir::Function> {
-        if source.dfg.num_insts() > MAX_INSTRUCTIONS {
-            return refuse(
-                Origin::NONE,
-                format!("it has more than the limit of {MAX_INSTRUCTIONS} instructions"),
-            );
-        }
+        check_size(source)?;
         let (reader, induction) = (&mut self.reader, &mut self.induction);
         with_selector!(&mut self.selector, selector => lower(reader, induction, selector, source, scope))
     }
