@@ -1,6 +1,7 @@
 //! The traps of POWER's ELF V2 ABI. Where AAPCS64 has the same, it is tried too.
 //!
-//! `debugging.rs` has the back chain and the unwind tables.
+//! `c_abi.rs` has the places of arguments and the callee's registers, and `debugging.rs` the back
+//! chain and the unwind tables.
 
 use crate::support::{assert_error, define};
 use crate::toolchain::{LINKERS, Project, run_with_c};
@@ -8,7 +9,7 @@ use crate::{LINKED_CPUS, builder, emit, module};
 use cranelift_codegen::ir::{AbiParam, types::I32};
 use cranelift_module::{Linkage, Module};
 use powerlift::object::ObjectModule;
-use powerlift::{Arch, BareIntegers, Cpu};
+use powerlift::{BareIntegers, Cpu};
 
 fn list(items: impl Iterator<Item = String>, separator: &str) -> String {
     items.collect::<Vec<_>>().join(separator)
@@ -176,107 +177,6 @@ fn bare_integers_are_not_handed_to_foreign_code() {
     try_define(Cpu::Power9, Linkage::Export, &user("v2 = call fn1(v1)")).unwrap();
 }
 
-/// A type in CLIF and in C, and its size.
-type Argument = (&'static str, &'static str, usize);
-
-const BYTE: Argument = ("i8 sext", "signed char", 1);
-const WORD: Argument = ("i32 uext", "unsigned", 4);
-const LONG: Argument = ("i64", "long", 8);
-const WIDE: Argument = ("i128", "__int128", 16);
-const FLOAT: Argument = ("f32", "float", 4);
-const DOUBLE: Argument = ("f64", "double", 8);
-const VECTOR: Argument = ("i32x4", "lanes", 16);
-
-/// C calls `ours`, which stores its arguments and passes them on to `theirs`, which does likewise.
-fn pass_both_ways(arguments: &[Argument]) {
-    let each = |item: &dyn Fn(usize, Argument) -> String, separator| {
-        list(
-            arguments
-                .iter()
-                .enumerate()
-                .map(|(n, argument)| item(n, *argument)),
-            separator,
-        )
-    };
-    let clif = format!(
-        "function %ours({types}) system_v {{
-            gv0 = symbol %seen_by_us
-            fn0 = %theirs({types}) system_v
-        block0({parameters}):
-            v100 = symbol_value.i64 gv0
-            {stores}
-            call fn0({values})
-            return
-        }}",
-        types = each(&|_, (ty, ..)| ty.into(), ", "),
-        parameters = each(
-            &|n, (ty, ..)| format!("v{n}: {}", ty.split(' ').next().unwrap()),
-            ", "
-        ),
-        stores = each(&|n, _| format!("store v{n}, v100+{}", 16 * n), "\n"),
-        values = each(&|n, _| format!("v{n}"), ", "),
-    );
-    let main = format!(
-        r#"#include <stdio.h>
-        typedef int lanes __attribute__((vector_size(16)));
-        _Alignas(16) char sent[32][16], seen_by_us[32][16], seen_by_them[32][16];
-        void ours({parameters});
-        void theirs({parameters}) {{ {copies} }}
-        int main(void) {{
-            for (int i = 0; i < sizeof sent; i++) sent[i / 16][i % 16] = (i * 5 + 1) % 113;
-            ours({loads});
-            {checks}
-        }}"#,
-        parameters = each(&|n, (_, ty, _)| format!("{ty} v{n}"), ", "),
-        copies = each(
-            &|n, (.., size)| format!("__builtin_memcpy(seen_by_them[{n}], &v{n}, {size});"),
-            ""
-        ),
-        loads = each(&|n, (_, ty, _)| format!("*({ty} *)sent[{n}]"), ", "),
-        checks = each(
-            &|n, (.., size)| {
-                let same = |array| format!("!__builtin_memcmp(sent[{n}], {array}[{n}], {size})");
-                format!(
-                    r#"printf("%d%d ", {}, {});"#,
-                    same("seen_by_us"),
-                    same("seen_by_them")
-                )
-            },
-            ""
-        ),
-    );
-    for cpu in [Cpu::Power8, Cpu::Generic] {
-        let project = Project::new(cpu);
-        project
-            .add("code.o", emit(module(cpu), &clif))
-            .add("main.c", &main);
-        project.gcc("-fno-strict-aliasing -c main.c -o gcc.o");
-        project.clang("-fno-strict-aliasing -c main.c -o clang.o");
-        for compiler in ["gcc", "clang"] {
-            let printed = project.gcc(&format!("-static {compiler}.o code.o")).run();
-            assert_eq!(
-                printed,
-                "11 ".repeat(arguments.len()),
-                "{cpu} with {compiler}: {arguments:?}"
-            );
-        }
-    }
-}
-
-#[test]
-fn floats_use_up_slots_and_overflow_into_them() {
-    pass_both_ways(&[[DOUBLE, FLOAT]; 8].concat());
-    pass_both_ways(&[[FLOAT, LONG, DOUBLE, BYTE, DOUBLE, FLOAT, WORD]; 4].concat());
-}
-
-#[test]
-fn vectors_align_to_an_even_slot_and_i128_does_not() {
-    pass_both_ways(&[
-        LONG, WIDE, VECTOR, LONG, WIDE, WORD, WIDE, VECTOR, BYTE, DOUBLE,
-    ]);
-    pass_both_ways(&[[LONG, VECTOR]; 14].concat());
-}
-
 #[test]
 fn r2_is_restored_after_every_call_that_leaves_the_module() {
     let clif = "function %load() -> i64 tail {
@@ -347,71 +247,5 @@ fn r2_is_restored_after_every_call_that_leaves_the_module() {
             project.gcc(&format!("{linker} main.c code.o -L. -lother"));
             assert_eq!(project.run(), "224", "{cpu} {linker}");
         }
-    }
-}
-
-/// `busy` keeps 30 values of each kind across a call of `clobber`, and stores them back one place on.
-fn busy_function() -> String {
-    let values = || (0..90).map(|n| (n + 1, ["i64", "f64", "i32x4"][n % 3], 16 * n));
-    format!(
-        "function %busy(i64) system_v {{
-            fn0 = %clobber() system_v
-        block0(v0: i64):
-            {loads}
-            call fn0()
-            {stores}
-            return
-        }}",
-        loads = list(
-            values().map(|(v, ty, at)| format!("v{v} = load.{ty} v0+{at}")),
-            "\n"
-        ),
-        stores = list(
-            values().map(|(v, _, at)| format!("store v{v}, v0+{}", at + 1440)),
-            "\n"
-        ),
-    )
-}
-
-#[test]
-fn callee_saved_registers_survive_and_no_others_are_trusted() {
-    for cpu in Arch::Ppc64.cpus() {
-        let project = Project::new(cpu);
-        project.add("code.o", emit(module(cpu), &busy_function()));
-        project.add("canaries.S", include_str!("canaries.S"));
-        project.add("main.c", include_str!("canaries.c"));
-        let printed = project.gcc("-static main.c canaries.S code.o").run();
-        assert_eq!(printed, "0 registers and 0 values differ", "{cpu}");
-    }
-}
-
-#[test]
-fn a_struct_argument_leaves_the_floats_before_it_alone() {
-    let clif = "function %ours(f64, f32, i64 sarg(200), i64) -> f64 system_v {
-            fn0 = %theirs(f32, f64, i64, i64 sarg(200)) -> f64 system_v
-        block0(v0: f64, v1: f32, v2: i64, v3: i64):
-            v4 = call fn0(v1, v0, v3, v2)
-            return v4
-        }";
-    let main = r#"#include <stdio.h>
-        struct big { long words[25]; };
-        double ours(double, float, struct big, long);
-        double theirs(float a, double b, long c, struct big big) {
-            long sum = 0;
-            for (int i = 0; i < 25; i++) sum += (i + 1) * big.words[i];
-            printf("%.2f %.2f %ld %ld ", a, b, c, sum);
-            return a + b;
-        }
-        int main(void) {
-            struct big big;
-            for (int i = 0; i < 25; i++) big.words[i] = i + 1;
-            printf("%.2f", ours(1.25, 2.5f, big, 7));
-        }"#;
-    for cpu in Arch::Ppc64.cpus() {
-        assert_eq!(
-            run_with_c(cpu, &emit(module(cpu), clif), main),
-            "2.50 1.25 7 5525 3.75",
-            "{cpu}"
-        );
     }
 }

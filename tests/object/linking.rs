@@ -254,3 +254,23 @@ fn the_example_greets() {
         assert_eq!(printed, "Hello, C. Your circle's area is 12.57.\n");
     }
 }
+
+/// GCC 12's runtime for POWER has no f16 routines, and POWER8 no instructions for them.
+#[test]
+fn f16_arithmetic_needs_no_runtime() {
+    let clif = "function %square(i64) -> i64 system_v {
+        block0(v0: i64):
+            v1 = ireduce.i16 v0
+            v2 = bitcast.f16 v1
+            v3 = fmul v2, v2
+            v4 = bitcast.i16 v3
+            v5 = uextend.i64 v4
+            return v5
+        }";
+    let main = r#"#include <stdio.h>
+        long square(long);
+        int main(void) { printf("%lx", square(0x3e00)); }"#;
+    for cpu in [Cpu::Power8, Cpu::Generic] {
+        assert_eq!(run_with_c(cpu, &emit(module(cpu), clif), main), "4080");
+    }
+}

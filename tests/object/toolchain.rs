@@ -9,6 +9,9 @@ use tempfile::TempDir;
 /// The options that make GCC use GNU ld, and lld.
 pub const LINKERS: [&str; 2] = ["-fuse-ld=bfd", "-fuse-ld=lld -B/usr/lib/llvm-22/bin"];
 
+/// After this long, a program has hung.
+const MOST_SECONDS: &str = "60";
+
 /// A folder to build in.
 pub struct Project {
     cpu: Cpu,
@@ -19,6 +22,22 @@ impl Project {
     pub fn new(cpu: Cpu) -> Self {
         let folder = tempfile::tempdir().unwrap();
         Self { cpu, folder }
+    }
+
+    /// One that has `canaries.h` and `canaries.o`.
+    pub fn with_canaries(cpu: Cpu) -> Self {
+        let project = Self::new(cpu);
+        project.add("canaries.h", include_str!("canaries.h"));
+        project.add("canaries.S", include_str!("canaries.S"));
+        project.gcc("-c canaries.S");
+        project
+    }
+
+    /// What a static program of `main.c`, `code.o` and the canaries prints.
+    #[track_caller]
+    pub fn run_with_canaries(&self) -> String {
+        self.gcc("-O0 -fno-strict-aliasing -static main.c canaries.o code.o")
+            .run()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -48,9 +67,11 @@ impl Project {
 
     #[track_caller]
     fn compile(&self, mut compiler: Command, arguments: &str) -> &Self {
-        if self.cpu.arch() == Arch::Ppc64 {
-            compiler.arg(format!("-mcpu={}", self.cpu));
-        }
+        match self.cpu.arch() {
+            Arch::Ppc64 => compiler.args([&format!("-mcpu={}", self.cpu), "-mfloat128"]),
+            // It has a canary, since other platforms reserve it.
+            Arch::Aarch64 => compiler.arg("-ffixed-x18"),
+        };
         self.succeed(
             compiler
                 .args(["-O2", "-Wall"])
@@ -59,10 +80,25 @@ impl Project {
         self
     }
 
+    /// The mnemonics of an object's code.
+    pub fn mnemonics(&self, object: &str) -> Vec<String> {
+        let options = ["--disassemble", "--no-show-raw-insn", object];
+        let text = self.succeed(Command::new("llvm-objdump-22").args(options));
+        let instructions = text.lines().filter_map(|line| line.split('\t').nth(1));
+        let mnemonics = instructions.filter_map(|text| text.split(' ').next());
+        mnemonics.map(String::from).collect()
+    }
+
     /// What `a.out` prints.
     #[track_caller]
     pub fn run(&self) -> String {
-        self.succeed(qemu(self.cpu).args(["-E", "LD_LIBRARY_PATH=.", "a.out"]))
+        let (qemu, mut command) = (qemu(self.cpu), Command::new("timeout"));
+        command.arg(MOST_SECONDS).arg(qemu.get_program());
+        self.succeed(
+            command
+                .args(qemu.get_args())
+                .args(["-E", "LD_LIBRARY_PATH=.", "a.out"]),
+        )
     }
 
     #[track_caller]
