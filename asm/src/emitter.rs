@@ -221,6 +221,7 @@ impl<M: Machine> Emitter<'_, M> {
         }
     }
 
+    #[inline]
     fn move_to(&mut self, location: SourceLoc, may_trap: bool) {
         self.location = location;
         // A trap must be put down to its own source position.

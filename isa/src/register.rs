@@ -210,6 +210,12 @@ impl RegSet {
         Self(SINGLES[register.index()])
     }
 
+    /// The registers from number `first` on whose bits are set in `mask`.
+    #[inline]
+    pub const fn from_mask(first: u8, mask: u32) -> Self {
+        Self((mask as u128) << first)
+    }
+
     /// This set and one more register.
     #[inline]
     pub const fn with(self, register: PhysReg) -> Self {
@@ -264,16 +270,16 @@ impl Iterator for RegSet {
     }
 
     /// Takes a bank at a time, which is much quicker than `next`.
-    #[inline]
-    fn fold<T, F: FnMut(T, PhysReg) -> T>(self, mut folded: T, mut fold: F) -> T {
+    #[inline(always)]
+    fn for_each<F: FnMut(PhysReg)>(self, mut visit: F) {
         let (mut bank, mut rest, mut first) = (self.0 as u64, (self.0 >> 64) as u64, 0);
         loop {
             while bank != 0 {
-                folded = fold(folded, PhysReg(first + bank.trailing_zeros() as u8));
+                visit(PhysReg(first + bank.trailing_zeros() as u8));
                 bank &= bank - 1;
             }
             if rest == 0 {
-                return folded;
+                return;
             }
             (bank, rest, first) = (rest, 0, 64);
         }

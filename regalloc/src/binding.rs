@@ -13,7 +13,7 @@ impl Allocator {
         let before = self.registers.occupied;
         let mut overwritten = RegSet::EMPTY;
         for &(reg, register) in &function.bound[binding.uses] {
-            let from = self.spot(reg);
+            let from = self.values.spot(reg);
             if from != Spot::At(register.reg()) {
                 overwritten |= RegSet::of(register);
                 self.parallel
@@ -55,7 +55,7 @@ impl Allocator {
         let spare = self.free_among(self.file.volatile) - before - arguments;
         let (moves, position) = (&mut self.moves, self.here.position);
         self.parallel
-            .finish(|| spare, |draft| moves.push((position, draft)));
+            .finish(spare, |draft| moves.push((position, draft)));
 
         self.allocation.written.whole |= lost;
         self.allocation.written.upper_half |= binding.clobbers.upper_half;

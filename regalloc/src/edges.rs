@@ -1,8 +1,10 @@
 //! Makes the moves that turn the state at the end of a block into the one that its successor chose.
 
 use crate::Allocator;
-use crate::entry::{Resident, is_join};
+use crate::entry::is_join;
 use crate::moves::{Draft, Spot};
+use crate::value::Values;
+use crate::webs::Webs;
 use powerlift_isa::mir::{Edge, Function, Span};
 use powerlift_isa::{PhysReg, Reg, RegSet};
 
@@ -10,98 +12,82 @@ impl Allocator {
     pub(crate) fn join_blocks(&mut self, function: &Function) {
         self.edge_moves.clear();
         self.edge_spans.clear();
-        (self.edge_spans).resize(function.edges.len(), Span::default());
+        self.release_all();
         for (index, block) in function.blocks.iter().enumerate() {
-            if !is_join(function, index) {
-                continue;
-            }
-            self.release_all();
-            for at in self.states.blocks[index].entry.range() {
-                let Resident {
-                    reg,
-                    register,
-                    is_dirty,
-                } = self.states.residents[at];
-                if reg != Reg::UNUSED && reg.0 < block.parameters.start {
-                    self.restore(register, reg, is_dirty);
-                }
-            }
-            let mut arrival = self.states.latest_arrival(index);
-            while let Some((edge, from)) = arrival {
+            for edge in &function.edges[block.edges] {
                 let start = self.edge_moves.len();
-                self.join_edge(function, &function.edges[edge], from);
-                self.edge_spans[edge] = Span::since(start, &self.edge_moves);
-                arrival = self.states.arrival_before(edge);
+                if is_join(function, edge.to as usize) {
+                    self.join_edge(function, edge, index);
+                }
+                self.edge_spans.push(Span::since(start, &self.edge_moves));
             }
         }
     }
 
-    /// Makes the moves from the end of block `from` to the registers' present state.
     fn join_edge(&mut self, function: &Function, edge: &Edge, from: usize) {
-        let (to, exit) = (edge.to as usize, self.states.blocks[from].exit);
-        let (block, arguments) = (&function.blocks[to], &function.arguments[edge.arguments]);
-        for &argument in arguments {
-            self.values[argument].leaves_in = None;
-        }
-        let mut missing = self.registers.occupied;
-        let held = self.states.residents[exit].iter();
-        for held in held.filter(|held| held.reg != Reg::UNUSED) {
-            let value = &mut self.values[held.reg];
-            value.leaves_in = Some(held.register);
-            let is_expected_in_slot = match value.register {
-                Some(wanted) => {
-                    missing -= RegSet::of(wanted);
-                    if wanted != held.register {
-                        (self.parallel).add(
-                            Spot::At(held.register.reg()),
-                            wanted.reg(),
-                            value.width,
-                        );
-                    }
-                    !self.registers.dirty.contains(wanted)
+        let (to, values) = (edge.to as usize, &mut self.values);
+        let block = &function.blocks[to];
+        let (exit, entry) = (
+            self.states.exit_of(from),
+            self.states.get(self.states.blocks[to].entry),
+        );
+        let settled = exit.agreement(&entry);
+        let (leaving, mut unsaved) = (
+            exit.occupied - settled,
+            exit.dirty - (settled & entry.dirty),
+        );
+        leaving.for_each(|register| values[exit.occupant(register)].register = Some(register));
+
+        (entry.occupied - settled).for_each(|register| {
+            let reg = entry.occupant(register);
+            if reg.0 < block.parameters.start {
+                if let Some(old) = values[reg]
+                    .register
+                    .filter(|_| entry.dirty.contains(register))
+                {
+                    unsaved -= RegSet::of(old);
                 }
-                None => self.liveness.entering(value, to, block).is_live,
-            };
-            if is_expected_in_slot & held.is_dirty {
-                let save = Draft::save(&mut self.values, held.reg, held.register, edge.frequency);
-                self.edge_moves.push(save);
+                let from = shared_spot(values, &self.webs, reg);
+                self.parallel.add(from, register.reg(), values[reg].width);
             }
-        }
-        missing.for_each(|register| {
-            let reg = self.registers.occupant(register);
-            let from = self.shared_spot(reg);
-            (self.parallel).add(from, register.reg(), self.values[reg].width);
         });
-        for (&argument, parameter) in arguments.iter().zip((block.parameters.start..).map(Reg)) {
-            let value = &self.values[parameter];
+        unsaved.for_each(|register| {
+            let reg = exit.occupant(register);
+            if self.liveness.entering(&values[reg], to, block).is_live {
+                (self.edge_moves).push(Draft::save(values, reg, register, edge.frequency));
+            }
+        });
+        let parameters = (block.parameters.start..).map(Reg);
+        for (&argument, parameter) in function.arguments[edge.arguments].iter().zip(parameters) {
+            let value = &values[parameter];
             if !value.is_used() {
                 continue;
             }
             let slot = || self.webs.owner(parameter);
             let (place, width) = (value.home.map_or_else(slot, PhysReg::reg), value.width);
-            let from = match self.values[argument].leaves_in {
+            let from = match values[argument]
+                .register
+                .or_else(|| exit.find(argument, settled))
+            {
                 Some(register) => Spot::At(register.reg()),
-                None => self.shared_spot(argument),
+                None => shared_spot(values, &self.webs, argument),
             };
             if from != Spot::At(place) {
                 self.parallel.add(from, place, width);
             }
         }
-        let spare = || {
-            let states = [exit, self.states.blocks[to].entry].into_iter();
-            let residents = states.flat_map(|state| &self.states.residents[state]);
-            let busy = residents.map(|resident| resident.register).collect();
-            (self.file.allocatable & self.file.volatile) - busy
-        };
+        leaving.for_each(|register| values[exit.occupant(register)].register = None);
+
+        let spare = (self.file.allocatable & self.file.volatile) - exit.occupied - entry.occupied;
         (self.parallel).finish(spare, |draft| self.edge_moves.push(draft));
     }
+}
 
-    /// Where a value in no register is, with its slot named so that the order of moves respects its web.
-    #[inline]
-    fn shared_spot(&mut self, reg: Reg) -> Spot {
-        match self.spot_outside(reg) {
-            Spot::At(slot) => Spot::At(self.webs.owner(slot)),
-            spot => spot,
-        }
+/// Where `reg` can be read from, with a slot named so that the order of moves respects its web.
+#[inline]
+fn shared_spot(values: &mut Values, webs: &Webs, reg: Reg) -> Spot {
+    match values.spot(reg) {
+        Spot::At(slot) if slot.is_virtual() => Spot::At(webs.owner(slot)),
+        spot => spot,
     }
 }

@@ -1,87 +1,16 @@
 //! Chooses which values are in which registers when a block starts.
 
 use crate::Allocator;
-use crate::liveness::Liveness;
-use crate::value::{Point, Value, end_of};
-use powerlift_isa::mir::{Function, Loop, NONE, Span};
+use crate::value::{Point, end_of};
+use powerlift_isa::mir::{Function, Loop, NONE};
 use powerlift_isa::{PhysReg, Reg, RegSet};
 
 /// Loops that hold deeper nests than this load nothing ahead, which keeps the work linear.
 const PRELOAD_HEIGHT: u32 = 2;
 /// The registers of a bank that loading ahead leaves to the loop's own values.
 const WORKING_REGISTERS: u32 = 3;
-/// How many edges into a block are asked where they keep a value.
-const REFUGE_EDGES: usize = 4;
-/// How many recorded values an eviction may look through to move itself out of a loop.
-const REWRITE_LIMIT: usize = 1024;
-
-/// A value in a register at the start or end of a block.
-#[derive(Clone, Copy)]
-pub(crate) struct Resident {
-    /// The value, or [`Reg::UNUSED`] if it has since been taken out.
-    pub(crate) reg: Reg,
-    pub(crate) register: PhysReg,
-    pub(crate) is_dirty: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct BlockStates {
-    /// Recorded only if the block does not simply continue its one predecessor.
-    pub(crate) entry: Span,
-    pub(crate) exit: Span,
-    /// The latest edge into it that the scan has passed.
-    incoming: u32,
-    /// The registers of its parameters, if it is a loop's header.
-    parameters: RegSet,
-}
-
-#[derive(Default)]
-pub(crate) struct States {
-    pub(crate) residents: Vec<Resident>,
-    pub(crate) blocks: Vec<BlockStates>,
-    /// For each edge that the scan has passed, its block and the previous edge to the same place.
-    sources: Vec<(u32, u32)>,
-    /// Values that a loop uses but does not define, with how often a block uses each.
-    invariants: Vec<(Reg, f32)>,
-}
-
-impl States {
-    pub(crate) fn reset(&mut self, function: &Function) {
-        let unvisited = BlockStates {
-            entry: Span::default(),
-            exit: Span::default(),
-            incoming: NONE,
-            parameters: RegSet::EMPTY,
-        };
-        self.residents.clear();
-        self.blocks.clear();
-        self.blocks.resize(function.blocks.len(), unvisited);
-        self.sources.resize(function.edges.len(), (0, NONE));
-    }
-
-    /// The edges into `block` that the scan has passed, each with the block that it leaves.
-    pub(crate) fn incoming(&self, block: usize) -> impl Iterator<Item = (usize, usize)> {
-        std::iter::successors(self.latest_arrival(block), |&(edge, _)| {
-            self.arrival_before(edge)
-        })
-    }
-
-    #[inline]
-    pub(crate) fn latest_arrival(&self, block: usize) -> Option<(usize, usize)> {
-        self.arrival(self.blocks[block].incoming)
-    }
-
-    #[inline]
-    pub(crate) fn arrival_before(&self, edge: usize) -> Option<(usize, usize)> {
-        self.arrival(self.sources[edge].1)
-    }
-
-    #[inline]
-    fn arrival(&self, edge: u32) -> Option<(usize, usize)> {
-        let &(from, _) = self.sources.get(edge as usize)?;
-        Some((edge as usize, from as usize))
-    }
-}
+/// How many recorded states an eviction may rewrite to move itself out of a loop.
+const REWRITE_LIMIT: usize = 64;
 
 /// Whether edges into block `index` may need moves.
 #[inline]
@@ -104,8 +33,7 @@ impl Allocator {
             let edge = &function.edges[at];
             let to = edge.to as usize;
             is_needed |= to != index + 1 || is_join(function, to);
-            self.states.sources[at] = (index as u32, self.states.blocks[to].incoming);
-            self.states.blocks[to].incoming = at as u32;
+            self.states.pass(at, index, to);
             for argument in edge.arguments.range() {
                 let value = &mut self.values[function.arguments[argument]];
                 value.next_use = self.liveness.following_argument[argument];
@@ -113,21 +41,8 @@ impl Allocator {
             }
         }
         if is_needed {
-            self.states.blocks[index].exit = self.record();
+            self.states.blocks[index].exit = self.states.record(self.registers.state());
         }
-    }
-
-    fn record(&mut self) -> Span {
-        let start = self.states.residents.len();
-        let (registers, residents) = (&self.registers, &mut self.states.residents);
-        registers.occupied.for_each(|register| {
-            residents.push(Resident {
-                reg: registers.occupant(register),
-                register,
-                is_dirty: registers.dirty.contains(register),
-            });
-        });
-        Span::since(start, &self.states.residents)
     }
 
     pub(crate) fn enter_block(&mut self, function: &Function) {
@@ -144,49 +59,33 @@ impl Allocator {
             return;
         };
         let block = &function.blocks[index];
-        let arguments = &function.arguments[function.edges[edge].arguments];
-        let is_live =
-            |liveness: &Liveness, value: &Value| liveness.entering(value, index, block).is_live;
+        let mut dead = RegSet::EMPTY;
         if from + 1 != index {
             self.release_all();
-            for at in self.states.blocks[from].exit.range() {
-                let Resident {
-                    reg,
-                    register,
-                    is_dirty,
-                } = self.states.residents[at];
-                // The dead stay out, unless the parameters want to know where they were.
-                if reg != Reg::UNUSED
-                    && (!arguments.is_empty() || is_live(&self.liveness, &self.values[reg]))
-                {
-                    self.restore(register, reg, is_dirty);
-                }
-            }
+            self.registers.restore(self.states.exit_of(from));
         }
-        let header = function
-            .loops
-            .get(block.in_loop as usize)
-            .map(|around| around.blocks.start);
-        self.registers.reserved = header.map_or(RegSet::EMPTY, |header| {
-            self.states.blocks[header as usize].parameters
+        self.registers.occupied.for_each(|register| {
+            let value = &mut self.values[self.registers.occupant(register)];
+            let is_live = self.liveness.entering(value, index, block).is_live;
+            value.register = is_live.then_some(register);
+            dead |= if is_live {
+                RegSet::EMPTY
+            } else {
+                RegSet::of(register)
+            };
         });
 
         // A parameter would like the register of its likeliest argument.
+        let arguments = &function.arguments[function.edges[edge].arguments];
         for (&argument, parameter) in arguments.iter().zip(block.parameters.start..) {
-            if let Some(register) = self.values[argument].register
-                && !is_live(&self.liveness, &self.values[argument])
-            {
+            if let Some(register) = self.registers.state().find(argument, dead) {
                 self.values[Reg(parameter)].home = Some(register);
             }
         }
-        if from + 1 == index || !arguments.is_empty() {
-            self.registers.occupied.for_each(|register| {
-                let reg = self.registers.occupant(register);
-                if !is_live(&self.liveness, &self.values[reg]) {
-                    self.release_value(reg, register);
-                }
-            });
-        }
+        self.registers.occupied -= dead;
+        self.registers.dirty -= dead;
+        let in_loop = self.loop_parameters.get(block.in_loop as usize);
+        self.registers.reserved = in_loop.copied().unwrap_or_default();
         if is_join(function, index) {
             self.join(function, edge);
         }
@@ -197,28 +96,31 @@ impl Allocator {
         let index = self.here.block;
         let headed = function.loop_headed_by(index);
         let has_calls = headed.is_some_and(|cycle| self.liveness.has_call(cycle.blocks));
-        self.meet_other_edges(function, likeliest);
+        let sheltered = self.meet_other_edges(function, likeliest);
         let block = &function.blocks[index];
         if !block.parameters.is_empty() {
             self.place_parameters(function);
         }
-        (self.registers.occupied & self.file.call_clobbers.whole).for_each(|register| {
+        let considered = if has_calls { RegSet::ALL } else { sheltered };
+        for register in considered & self.registers.occupied & self.file.call_clobbers.whole {
             let value = &self.values[self.registers.occupant(register)];
             if value.crosses_call && self.liveness.entering(value, index, block).has_call_ahead {
                 self.shelter_at_join(register, has_calls);
             }
-        });
+        }
         if let Some(cycle) = headed.filter(|cycle| cycle.height <= PRELOAD_HEIGHT) {
             self.preload(function, cycle, has_calls);
         }
-        self.states.blocks[index].entry = self.record();
+        self.states.blocks[index].entry = self.states.record(self.registers.state());
     }
 
     /// Moves a value that will cross a call to a preserved register, if that costs little here.
     fn shelter_at_join(&mut self, register: PhysReg, heads_calling_loop: bool) {
         let reg = self.registers.occupant(register);
         let free = self.free_preserved(reg);
-        let shared = (self.refuge_on_edges(reg)).filter(|&refuge| free.contains(refuge));
+        let mut edges = self.states.incoming(self.here.block);
+        let shared = edges.find_map(|(_, from)| self.states.exit_of(from).find(reg, free));
+        drop(edges);
         let any = || self.choose_preserved(&self.values[reg], free);
         match shared.or_else(|| heads_calling_loop.then(any)?) {
             Some(refuge) => self.relocate(register, refuge),
@@ -228,45 +130,41 @@ impl Allocator {
     }
 
     /// Drops the values that most edges would have to reload.
-    fn meet_other_edges(&mut self, function: &Function, likeliest: usize) {
-        let mut missed = RegSet::EMPTY;
+    ///
+    /// Returns the registers whose values are in one that calls preserve on another edge.
+    fn meet_other_edges(&mut self, function: &Function, likeliest: usize) -> RegSet {
+        let [mut missed, mut dirty, mut sheltered] = [RegSet::EMPTY; 3];
         let least_heeded = function.edges[likeliest].frequency / 4.0;
-        for (edge, from) in self
-            .states
-            .incoming(self.here.block)
-            .filter(|&(edge, _)| edge != likeliest)
-        {
-            let mut present = RegSet::EMPTY;
-            for theirs in &self.states.residents[self.states.blocks[from].exit] {
-                if theirs.reg != Reg::UNUSED
-                    && let Some(ours) = self.values[theirs.reg].register
-                {
+        let others = self.states.incoming(self.here.block);
+        for (edge, from) in others.filter(|&(edge, _)| edge != likeliest) {
+            let theirs = self.states.exit_of(from);
+            let mut present = self.registers.state().agreement(&theirs);
+            dirty |= present & theirs.dirty;
+            if present == self.registers.occupied {
+                continue;
+            }
+            (theirs.occupied - present).for_each(|register| {
+                if let Some(ours) = self.values[theirs.occupant(register)].register {
                     present |= RegSet::of(ours);
-                    if theirs.is_dirty {
-                        self.registers.dirty |= RegSet::of(ours);
+                    if theirs.dirty.contains(register) {
+                        dirty |= RegSet::of(ours);
+                    }
+                    if !self.file.call_clobbers.whole.contains(register) {
+                        sheltered |= RegSet::of(ours);
                     }
                 }
-            }
+            });
             if function.edges[edge].frequency >= least_heeded {
                 missed |= self.registers.occupied - present;
             }
         }
+        self.registers.dirty |= dirty;
         for register in missed {
             if self.values[self.registers.occupant(register)].next_use > self.here.end {
                 self.release(register);
             }
         }
-    }
-
-    /// A register that calls preserve, and that holds `reg` on one of the latest edges into the block.
-    fn refuge_on_edges(&self, reg: Reg) -> Option<PhysReg> {
-        let states = &self.states;
-        (states.incoming(self.here.block).take(REFUGE_EDGES))
-            .flat_map(|(_, from)| &states.residents[states.blocks[from].exit])
-            .find(|theirs| {
-                theirs.reg == reg && !self.file.call_clobbers.whole.contains(theirs.register)
-            })
-            .map(|theirs| theirs.register)
+        sheltered
     }
 
     fn place_parameters(&mut self, function: &Function) {
@@ -299,7 +197,7 @@ impl Allocator {
             }
         }
         if function.loop_headed_by(index).is_some() {
-            self.states.blocks[index].parameters = placed;
+            self.loop_parameters[function.blocks[index].in_loop as usize] = placed;
             self.registers.reserved = placed;
         }
     }
@@ -307,7 +205,7 @@ impl Allocator {
     /// Brings into registers the values that a loop uses, the most used first.
     fn preload(&mut self, function: &Function, cycle: &Loop, has_calls: bool) {
         let header = &function.blocks[self.here.block];
-        let mut invariants = std::mem::take(&mut self.states.invariants);
+        let mut invariants = std::mem::take(&mut self.invariants);
         invariants.clear();
         for index in cycle.blocks.range() {
             let frequency = function.blocks[index].frequency;
@@ -351,40 +249,34 @@ impl Allocator {
                 self.occupy(register, reg, false);
             }
         }
-        self.states.invariants = invariants;
+        self.invariants = invariants;
     }
 
     /// Takes `reg` out of its register from the start of the loops that have not touched it yet.
     ///
     /// Then it is stored on the way in, and the back edges need not load it again.
-    pub(crate) fn evict_before_loop(&mut self, function: &Function, reg: Reg) -> bool {
+    pub(crate) fn evict_before_loop(&mut self, function: &Function, register: PhysReg) -> bool {
+        let reg = self.registers.occupant(register);
         let block = &function.blocks[self.here.block];
         let value = &self.values[reg];
-        let mut first_resident = None;
+        let mut first_state = None;
         let mut around = block.in_loop;
         while let Some(cycle) = function.loops.get(around as usize) {
             let (start, end) = points_of(function, cycle);
-            let entry = self.states.blocks[cycle.blocks.start as usize].entry.start as usize;
+            let entry = self.states.blocks[cycle.blocks.start as usize].entry;
             let is_rare =
                 block.frequency * 8.0 < function.blocks[cycle.blocks.start as usize].frequency;
             if value.touched >= start
                 || is_rare && value.next_use <= end
-                || self.states.residents.len() - entry > REWRITE_LIMIT
+                || self.states.count_since(entry) > REWRITE_LIMIT
             {
                 break;
             }
-            first_resident = Some(entry);
+            first_state = Some(entry);
             around = cycle.parent;
         }
-        let Some(first) = first_resident else {
-            return false;
-        };
-        for resident in self.states.residents[first..]
-            .iter_mut()
-            .filter(|r| r.reg == reg)
-        {
-            resident.reg = Reg::UNUSED;
-        }
-        true
+        first_state
+            .map(|first| self.states.remove_since(first, reg, register))
+            .is_some()
     }
 }

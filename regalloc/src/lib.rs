@@ -20,13 +20,14 @@ mod moves;
 mod registers;
 mod scan;
 mod slots;
+mod states;
 mod value;
 mod webs;
 
 pub use checker::{Violation, check};
 
 use powerlift_isa::mir::{Function, Span};
-use powerlift_isa::{Allocation, RegisterFile};
+use powerlift_isa::{Allocation, Reg, RegSet, RegisterFile};
 
 /// Allocates one function at a time, and keeps its memory for the next.
 #[derive(Default)]
@@ -35,7 +36,11 @@ pub struct Allocator {
     values: value::Values,
     liveness: liveness::Liveness,
     registers: registers::Registers,
-    states: entry::States,
+    states: states::States,
+    /// For each loop, the registers of its header's parameters.
+    loop_parameters: Vec<RegSet>,
+    /// Values that a loop uses but does not define, with how often a block uses each.
+    invariants: Vec<(Reg, f32)>,
     here: scan::Here,
     parallel: moves::ParallelMove,
     /// Moves before instructions, until their slots have offsets.

@@ -15,6 +15,22 @@ pub(crate) enum Spot {
     SpareSlot,
 }
 
+impl Values {
+    /// Where `reg` can be read from.
+    #[inline]
+    pub(crate) fn spot(&mut self, reg: Reg) -> Spot {
+        let value = &mut self[reg];
+        match value.register {
+            Some(register) => Spot::At(register.reg()),
+            None if value.is_recomputable => Spot::Recomputed(value.def),
+            None => {
+                value.has_slot = true;
+                Spot::At(reg)
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Draft {
     pub(crate) from: Spot,
@@ -101,7 +117,7 @@ impl ParallelMove {
 
     /// Emits the moves in a safe order. Cycles may use the `spare` registers.
     #[inline]
-    pub(crate) fn finish(&mut self, spare: impl Fn() -> RegSet, mut emit: impl FnMut(Draft)) {
+    pub(crate) fn finish(&mut self, spare: RegSet, mut emit: impl FnMut(Draft)) {
         let mut remaining = self.pending.len();
         for index in 0..self.pending.len() {
             remaining -= self.emit_chain(index, &mut emit);
@@ -110,7 +126,7 @@ impl ParallelMove {
             if remaining == 0 {
                 break;
             } else if self.traffic[self.pending[index].to.index()].writer != NONE {
-                remaining -= self.break_cycle(index, spare(), &mut emit);
+                remaining -= self.break_cycle(index, spare, &mut emit);
             }
         }
         self.pending.clear();

@@ -1,7 +1,7 @@
 //! Which value each register holds, and the choice of a register to take or to empty.
 
 use crate::Allocator;
-use crate::moves::{Draft, Spot};
+use crate::moves::Draft;
 use crate::value::{NO_HINT, Value};
 use powerlift_isa::mir::Function;
 use powerlift_isa::{PhysReg, Reg, RegSet};
@@ -13,7 +13,7 @@ const HINT_DEPTH: usize = 4;
 const WORTH_A_SAVE: f32 = 0.25;
 
 pub(crate) struct Registers {
-    occupants: [Reg; PhysReg::COUNT],
+    pub(crate) occupants: [Reg; PhysReg::COUNT],
     pub(crate) occupied: RegSet,
     /// The registers whose values are not in their slots.
     pub(crate) dirty: RegSet,
@@ -50,16 +50,10 @@ impl Allocator {
     #[inline]
     pub(crate) fn occupy(&mut self, register: PhysReg, reg: Reg, is_dirty: bool) {
         self.registers.written |= RegSet::of(register);
-        self.restore(register, reg, is_dirty & !self.values[reg].is_recomputable);
-    }
-
-    /// Puts back what a recorded state had in `register`.
-    #[inline]
-    pub(crate) fn restore(&mut self, register: PhysReg, reg: Reg, is_dirty: bool) {
         self.values[reg].register = Some(register);
         self.registers.occupants[register.index()] = reg;
         self.registers.occupied |= RegSet::of(register);
-        if is_dirty {
+        if is_dirty && !self.values[reg].is_recomputable {
             self.registers.dirty |= RegSet::of(register);
         }
     }
@@ -99,7 +93,7 @@ impl Allocator {
     /// Empties `register` before the current instruction, and keeps its value.
     pub(crate) fn evict(&mut self, function: &Function, register: PhysReg) {
         let reg = self.registers.occupant(register);
-        if !self.evict_before_loop(function, reg) && self.registers.dirty.contains(register) {
+        if !self.evict_before_loop(function, register) && self.registers.dirty.contains(register) {
             let save = Draft::save(&mut self.values, reg, register, self.here.frequency);
             self.moves.push((self.here.position, save));
             self.values[reg].touched = self.here.point();
@@ -236,25 +230,5 @@ impl Allocator {
         let ranked = among.map(|register| (dispensability(register), register));
         let best = ranked.max_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
         best.map(|(_, register)| register)
-    }
-
-    /// Where `reg` can be read from.
-    #[inline]
-    pub(crate) fn spot(&mut self, reg: Reg) -> Spot {
-        match self.values[reg].register {
-            Some(register) => Spot::At(register.reg()),
-            None => self.spot_outside(reg),
-        }
-    }
-
-    /// The same, other than a register.
-    #[inline]
-    pub(crate) fn spot_outside(&mut self, reg: Reg) -> Spot {
-        let value = &mut self.values[reg];
-        if value.is_recomputable {
-            return Spot::Recomputed(value.def);
-        }
-        value.has_slot = true;
-        Spot::At(reg)
     }
 }

@@ -3,7 +3,7 @@
 use crate::Allocator;
 use crate::moves::{Draft, Spot};
 use crate::value::{Point, end_of};
-use powerlift_isa::mir::{Clobbers, Function};
+use powerlift_isa::mir::{Clobbers, Function, NONE};
 use powerlift_isa::{Effects, Inst, PhysReg, Reg, RegSet, Width, pseudo};
 use std::ops::Range;
 
@@ -34,6 +34,9 @@ impl Allocator {
     pub(crate) fn scan(&mut self, function: &Function) {
         self.registers.reset();
         self.states.reset(function);
+        self.loop_parameters.clear();
+        self.loop_parameters
+            .resize(function.loops.len(), RegSet::EMPTY);
         self.parallel.reset(function);
         self.moves.clear();
         self.allocation.written = Clobbers::default();
@@ -46,12 +49,16 @@ impl Allocator {
                 frequency: block.frequency,
             };
             self.enter_block(function);
-            for position in block.insts.range() {
-                self.here.position = position as u32;
-                if position + 1 == block.insts.end as usize && block.edges.len() > 1 {
+            let fork = if block.edges.len() > 1 {
+                block.insts.end - 1
+            } else {
+                NONE
+            };
+            for (inst, position) in function.insts[block.insts].iter().zip(block.insts.start..) {
+                self.here.position = position;
+                if position == fork {
                     self.shelter_before_fork(function);
                 }
-                let inst = &function.insts[position];
                 if inst.row().effects.contains(Effects::BINDS) {
                     self.bind(function, &function.bindings[inst.index()]);
                 } else if inst.op != pseudo::op::LATE_CONSTANT {
@@ -159,7 +166,7 @@ impl Allocator {
         let value = &self.values[reg];
         let (width, old) = (value.width, value.register);
         let register = self.take(function, reg, allowed);
-        let draft = Draft::copy(self.spot(reg), register.reg(), width);
+        let draft = Draft::copy(self.values.spot(reg), register.reg(), width);
         self.moves.push((self.here.position, draft));
         match old {
             Some(old) => self.relocate(old, register),

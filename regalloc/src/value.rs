@@ -43,8 +43,6 @@ pub(crate) struct Value {
     pub(crate) register: Option<PhysReg>,
     /// Where it is defined. Until then, where the values that become it were put.
     pub(crate) home: Option<PhysReg>,
-    /// Where it is on the edge that is being joined.
-    pub(crate) leaves_in: Option<PhysReg>,
     pub(crate) width: Width,
     pub(crate) is_parameter: bool,
     pub(crate) is_argument: bool,
@@ -67,7 +65,6 @@ impl Value {
             store_cost: 0.0,
             register: None,
             home: None,
-            leaves_in: None,
             width,
             is_parameter: false,
             is_argument: false,

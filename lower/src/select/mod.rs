@@ -238,6 +238,10 @@ impl<B: Backend> Selector<B> {
         (self.root, self.origin) = (node, self[node].origin);
         for edge in self.function.blocks[self.block].edges.range() {
             let mir::Edge { to, arguments, .. } = self.function.edges[edge];
+            if arguments.is_empty() {
+                self.graph.function.edges[edge].arguments = Span::default();
+                continue;
+            }
             let first = self.function.arguments.len();
             let parameters = self.blocks[to as usize].all_parameters();
             for (at, parameter) in arguments.range().zip(parameters) {
