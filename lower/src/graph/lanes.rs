@@ -1,7 +1,7 @@
 //! Vector constants, shuffle masks, and the two expansions that suit any operation on vectors.
 
 use super::terms::shape;
-use super::{Graph, Kind, Node, Operation};
+use super::{Graph, Kind, Node, Operation, shuffle};
 use powerlift_isa::Type;
 use powerlift_isa::types::{F128, I8, I8X16, bit_count, byte_count, lane_count};
 
@@ -73,8 +73,8 @@ impl Graph {
 
     /// The mask that takes each group of `size` bytes from the group that `source` names.
     fn shuffle_mask(&mut self, size: i64, source: impl Fn(i64) -> i64) -> Node {
-        let byte = |at: usize| (source(at as i64 / size) * size + at as i64 % size) as u8;
-        self.const128(I8X16, u128::from_le_bytes(std::array::from_fn(byte)))
+        let bits = shuffle::mask(|byte| source(byte / size) * size + byte % size);
+        self.const128(I8X16, bits)
     }
 
     pub(super) fn interleaving(&mut self, size: i64) -> Node {

@@ -317,6 +317,11 @@ impl Graph {
         .then_some(())
     }
 
+    pub(super) fn bitwise(&self, operation: AtomicRmwOp) -> Option<AtomicRmwOp> {
+        use AtomicRmwOp::*;
+        matches!(operation, And | Nand | Or | Xor | Xchg).then_some(operation)
+    }
+
     pub(super) fn load_like(&mut self, model: Node, ty: Type, address: Node, offset: i64) -> Node {
         let operation = Operation::new(Kind::Load, ty, &[address]).with_offset(offset);
         self.make(operation.with_lane(self.lane_of(model)))

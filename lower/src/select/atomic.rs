@@ -12,6 +12,9 @@ pub(crate) type Halves = [Reg; 2];
 /// How a value gets into a register: `put_in_reg`, `zext` or `sext`.
 pub(crate) type Put<B> = fn(&mut Selector<B>, Node) -> Reg;
 
+/// A value, the registers that it must be in, and how it gets there.
+pub(crate) type Operand<B> = (Node, Halves, Put<B>);
+
 /// The registers that a value of this type takes.
 pub(crate) fn used(ty: Type, halves: &Halves) -> &[Reg] {
     &halves[..if ty == I128 { 2 } else { 1 }]
@@ -38,7 +41,7 @@ impl<B: Backend> Selector<B> {
         &mut self,
         ty: Type,
         (address, base): (Node, Reg),
-        operands: &[(Node, Halves, Put<B>)],
+        operands: &[Operand<B>],
         (old, changed): (Halves, &[Reg]),
         body: impl FnOnce(&mut Self),
     ) -> Pair {
