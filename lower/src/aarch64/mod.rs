@@ -83,6 +83,10 @@ impl Backend for Aarch64 {
         aarch64::mov(to, I64, from)
     }
 
+    fn copy_vector(to: Reg, from: Reg) -> Inst {
+        aarch64::vmov(to, from)
+    }
+
     fn extension(to: Reg, from: Reg, ty: Type, is_signed: bool) -> Inst {
         match (ty, is_signed) {
             (I8, false) => aarch64::uxtb(to, from),

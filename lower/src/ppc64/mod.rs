@@ -92,6 +92,10 @@ impl Backend for Ppc64 {
         ppc64::mr(to, from)
     }
 
+    fn copy_vector(to: Reg, from: Reg) -> Inst {
+        ppc64::xxmr(to, from)
+    }
+
     fn extension(to: Reg, from: Reg, ty: Type, is_signed: bool) -> Inst {
         match ty {
             _ if !is_signed => ppc64::rldicl(to, from, 0, 64 - bit_count(ty)),

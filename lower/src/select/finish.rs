@@ -36,6 +36,10 @@ impl<B: Backend> Selector<B> {
                     for (reg, _) in &mut function.bound[binding.defs] {
                         *reg = numbering.define(*reg);
                     }
+                } else if inst.op == pseudo::op::FLOAT_HALF {
+                    if !numbering.take_float_half::<B>(inst) {
+                        continue;
+                    }
                 } else if !matches!(inst.op, pseudo::op::ZERO_EXTEND | pseudo::op::SIGN_EXTEND) {
                     numbering.rename(inst);
                 } else if !numbering.extend::<B>(inst) {

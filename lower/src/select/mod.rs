@@ -35,6 +35,7 @@ pub(crate) trait Backend: Sized {
     /// What a register holds for a constant of `ty`, whose upper bits are free to choose.
     fn whole_constant(ty: Type, value: i64) -> i64;
     fn copy(to: Reg, from: Reg) -> Inst;
+    fn copy_vector(to: Reg, from: Reg) -> Inst;
     fn extension(to: Reg, from: Reg, ty: Type, is_signed: bool) -> Inst;
     /// An address for the access `op`, which cannot take this displacement.
     fn far_address(
@@ -246,7 +247,7 @@ impl<B: Backend> Selector<B> {
             let parameters = self.blocks[to as usize].all_parameters();
             for (at, parameter) in arguments.range().zip(parameters) {
                 if self.is_parameter_used(parameter, to as usize) {
-                    let reg = self.put_late(self.arguments[at]);
+                    let reg = self.put_argument(self.arguments[at]);
                     self.function.arguments.push(reg);
                 }
             }
@@ -264,6 +265,16 @@ impl<B: Backend> Selector<B> {
         }
         self.selected[start..].reverse();
         Ok(())
+    }
+
+    /// An argument must be as wide as its parameter, with which it may share a spill slot.
+    #[inline]
+    fn put_argument(&mut self, node: Node) -> Reg {
+        let reg = self.put_late(node);
+        match B::width_of(self.type_of(node)) {
+            Width::Float => self.define(Width::Float, |half| pseudo::float_half(half, reg)),
+            _ => reg,
+        }
     }
 
     /// Whether a parameter of block `index` needs its arguments.

@@ -103,6 +103,18 @@ impl<'a> Numbering<'a> {
         true
     }
 
+    /// Turns a `FLOAT_HALF` into a copy, or returns false if it is needless.
+    pub(super) fn take_float_half<B: Backend>(&mut self, inst: &mut Inst) -> bool {
+        let [half, whole, ..] = inst.regs;
+        let source = *self.resolve(whole);
+        if source.width == Width::Float {
+            self.temporaries[half.index()] = source;
+            return false;
+        }
+        *inst = B::copy_vector(self.define(half), source.renamed);
+        true
+    }
+
     #[inline(always)]
     fn keep_extension(&mut self, inst: &Inst) {
         let [def, x, y, _] = inst.regs;
