@@ -9,8 +9,7 @@ use itertools::Itertools;
 use std::{fmt, sync::LazyLock};
 
 /// Opcodes that only x86-64 has.
-pub const FOREIGN_OPCODES: [Opcode; 6] = [
-    Opcode::Blendv,
+pub const FOREIGN_OPCODES: [Opcode; 5] = [
     Opcode::StackSwitch,
     Opcode::X86Cvtt2dq,
     Opcode::X86Pmaddubsw,
@@ -117,6 +116,7 @@ impl Operation {
             Umulhi | Smulhi => ty.bits() == 128,
             AvgRound | UaddSat | SaddSat | UsubSat | SsubSat | SqmulRoundSat => ty.lane_bits() > 16,
             Rotl | Rotr | Popcnt | Fcopysign => ty.is_vector(),
+            Blendv => true,
             Imul | ScalarToVector => ty == I8X16,
             Snarrow | Unarrow => ty == I64X2,
             Isplit | Iconcat => !self.types().contains(&I128),

@@ -69,6 +69,8 @@ pub fn apply(opcode: Opcode, [x, y, z]: [u128; 3], width: u32) -> Result<u128, T
         Bxor => x ^ y,
         Bnot => !x,
         Bitselect => x & y | !x & z,
+        Blendv if sx < 0 => y,
+        Blendv => z,
         Ishl => x << amount,
         Ushr => x >> amount,
         Sshr => (sx >> amount).cast_unsigned(),
