@@ -66,11 +66,6 @@ impl Graph {
         }
     }
 
-    /// A whole vector that is all ones where one of this type has lanes.
-    pub(super) fn lanes_in_use(&mut self, ty: Type) -> Node {
-        self.const128(whole(ty), (1 << (8 * byte_count(ty))) - 1)
-    }
-
     /// The mask that takes each group of `size` bytes from the group that `source` names.
     fn shuffle_mask(&mut self, size: i64, source: impl Fn(i64) -> i64) -> Node {
         let bits = shuffle::mask(|byte| source(byte / size) * size + byte % size);
@@ -79,10 +74,6 @@ impl Graph {
 
     pub(super) fn interleaving(&mut self, size: i64) -> Node {
         self.shuffle_mask(size, |group| group / 2 + group % 2 * 16 / size)
-    }
-
-    pub(super) fn alternating(&mut self, size: i64, first: i64) -> Node {
-        self.shuffle_mask(size, |group| 2 * group + first)
     }
 
     pub(super) fn rotating(&mut self, bytes: i64) -> Node {

@@ -43,7 +43,6 @@ pub(crate) mod shape {
         full: I32..=I64,
         float: F32..=F64,
         any_float: F16..=F128,
-        any_scalar: I8..=F128,
     }
 
     #[inline]
