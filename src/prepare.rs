@@ -3,7 +3,8 @@
 use crate::CompileError;
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{Function, Opcode, Type, types};
+use cranelift_codegen::ir::types::*;
+use cranelift_codegen::ir::{Function, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::OptLevel;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -40,7 +41,6 @@ fn run_passes(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(), CompileError
 
 /// On other types, the mid-end's rules make constants that do not exist, or panic.
 fn suits_mid_end(function: &Function) -> bool {
-    use types::*;
     let is_known = |ty: Type| {
         matches!(ty, I8 | I16 | I32 | I64 | I128 | F32 | F64)
             || matches!(ty, I8X16 | I16X8 | I32X4 | I64X2 | F32X4 | F64X2)
@@ -57,7 +57,7 @@ fn check_canonicalisable(function: &Function) -> Result<(), CompileError> {
         if let Fadd | Fsub | Fmul | Fdiv | Fma | Fmin | Fmax | Sqrt | Ceil | Floor | Trunc | Nearest =
             dfg.insts[inst].opcode()
             && let ty = dfg.ctrl_typevar(inst)
-            && !(ty.is_float() || matches!(ty, types::F32X4 | types::F64X2))
+            && !(ty.is_float() || matches!(ty, F32X4 | F64X2))
         {
             return Err(CompileError::Refused {
                 inst: Some(inst),

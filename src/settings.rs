@@ -3,7 +3,7 @@
 //! Each is honoured here, belongs to a pass of Cranelift's that runs first, asks for what is always
 //! so, or is refused. `docs/moving-from-cranelift.md` lists them.
 
-use crate::{Arch, Features, Options, isa::arch_of};
+use crate::{Arch, Cpu, Features, Options, isa::arch_of};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::{LibcallCallConv, StackSwitchModel, TlsModel};
 use powerlift_isa::{Settings, SigningKey, Target};
@@ -56,26 +56,8 @@ pub(crate) fn target(isa: &dyn TargetIsa, options: Options) -> Result<Target, St
         ));
     }
 
-    let isa_flags = if arch == Arch::Aarch64 {
-        isa.isa_flags()
-    } else {
-        Vec::new()
-    };
-    let is_set = |name: &str| {
-        isa_flags
-            .iter()
-            .any(|flag| flag.name == name && flag.as_bool() == Some(true))
-    };
-    let declared = [
-        ("has_lse", Features::LSE),
-        ("has_fp16", Features::FP16),
-        ("has_dotprod", Features::DOTPROD),
-        ("has_i8mm", Features::I8MM),
-        ("has_pauth", Features::PAUTH),
-    ];
-    let declared = declared
-        .into_iter()
-        .filter_map(|(name, feature)| is_set(name).then_some(feature));
+    let enabled = enabled_isa_flags(isa);
+    let is_set = |name: &str| enabled.contains(&name);
     let key = if is_set("sign_return_address_with_bkey") {
         SigningKey::B
     } else {
@@ -103,7 +85,26 @@ pub(crate) fn target(isa: &dyn TargetIsa, options: Options) -> Result<Target, St
     };
     Ok(Target {
         arch,
-        features: cpu.features() | declared.collect(),
+        features: features(isa, cpu),
         settings,
     })
+}
+
+/// The CPU's features, and those that the ISA's flags add.
+pub(crate) fn features(isa: &dyn TargetIsa, cpu: Cpu) -> Features {
+    let named = |flag: &str| Features::from_name(&flag.strip_prefix("has_")?.to_uppercase());
+    cpu.features()
+        | enabled_isa_flags(isa)
+            .into_iter()
+            .filter_map(named)
+            .collect()
+}
+
+/// The names of the flags that are on. Those of the stand-in for POWER mean nothing.
+pub(crate) fn enabled_isa_flags(isa: &dyn TargetIsa) -> Vec<&'static str> {
+    let mut flags = isa.isa_flags();
+    flags.retain(|flag| {
+        flag.as_bool() == Some(true) && arch_of(isa.triple()) == Some(Arch::Aarch64)
+    });
+    flags.iter().map(|flag| flag.name).collect()
 }

@@ -4,7 +4,6 @@ use crate::panics::without_panic;
 use crate::reference::{interpret, run_on_host};
 use crate::{Outcome, Program, Target, bits};
 use cranelift_codegen::data_value::DataValue::I64;
-use cranelift_codegen::settings::OptLevel;
 use powerlift::Cpu;
 use powerlift_runner::Runner;
 use std::collections::HashMap;
@@ -76,8 +75,6 @@ pub struct Tally {
     pub trapping: u64,
     /// Programs compiled for one target and run on all their inputs.
     pub runs: u64,
-    /// Runs that were set aside, since Cranelift's mid-end broke the program or panicked.
-    pub mid_end_faults: u64,
 }
 
 impl fmt::Display for Tally {
@@ -87,15 +84,10 @@ impl fmt::Display for Tally {
             on_host,
             trapping,
             runs,
-            mid_end_faults,
         } = self;
         write!(
             f,
-            "{runs} runs of {programs} programs ({on_host} also on x86-64, {trapping} trapping), "
-        )?;
-        write!(
-            f,
-            "{mid_end_faults} set aside for faults of Cranelift's mid-end"
+            "{runs} runs of {programs} programs ({on_host} also on x86-64, {trapping} trapping)"
         )
     }
 }
@@ -126,13 +118,8 @@ impl Harness {
             return Err(Fault::References(mismatch));
         }
         for &target in targets {
-            match self.compare(program, target, &expected) {
-                Ok(()) => self.tally.runs += 1,
-                Err(_) if mid_end_breaks(program, target, &expected) => {
-                    self.tally.mid_end_faults += 1
-                }
-                Err(fault) => return Err(fault),
-            }
+            self.compare(program, target, &expected)?;
+            self.tally.runs += 1;
         }
         Ok(())
     }
@@ -193,11 +180,4 @@ fn compile(program: &Program, target: Target) -> Result<powerlift_runner::Progra
         Some(error) => Err(error.to_string()),
         None => Ok(compiled),
     }
-}
-
-/// Whether the program has gone wrong before any of Powerlift's stages sees it.
-fn mid_end_breaks(program: &Program, target: Target, expected: &[Outcome]) -> bool {
-    target.level != OptLevel::None
-        && !matches!(without_panic(|| program.optimized(target)),
-            Ok(Ok(optimized)) if interpret_all(&optimized) == expected)
 }

@@ -1,12 +1,10 @@
 //! A program with its inputs, where it runs, and what comes of it.
 
-use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{
     AbiParam, ExternalName, Function, Signature, UserExternalName, types::I64,
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::settings::{self, Configurable, Flags, OptLevel};
-use cranelift_codegen::{CodegenResult, Context};
 use itertools::Itertools;
 use powerlift::Cpu;
 use powerlift_runner::{Failure, defined_name};
@@ -66,19 +64,6 @@ impl Program {
             builder.set(name, value).expect("a valid setting");
         }
         Flags::new(builder)
-    }
-
-    /// The program as Cranelift's mid-end hands it to Powerlift.
-    pub fn optimized(&self, target: Target) -> CodegenResult<Self> {
-        let isa = powerlift::isa::for_arch(target.cpu.arch()).finish(self.flags(target.level))?;
-        let mut optimized = self.clone();
-        for function in &mut optimized.functions {
-            let mut context = Context::for_function(function.clone());
-            context.optimize(&*isa, &mut ControlPlane::default())?;
-            context.verify(&*isa)?;
-            *function = context.func;
-        }
-        Ok(optimized)
     }
 }
 

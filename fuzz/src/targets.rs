@@ -1,7 +1,6 @@
 //! What the cargo-fuzz targets check. Each panics on a fault.
 
 use crate::compile::{compile_all, compiler};
-use crate::panics::without_panic;
 use crate::{Families, Generator, Harness, Target};
 use powerlift::Cpu;
 use powerlift_runner::Source;
@@ -30,10 +29,6 @@ pub fn differential(bytes: &[u8]) {
 pub fn compile(bytes: &[u8]) {
     let (target, bytes) = split_target(bytes);
     let program = GENERATOR.program(bytes);
-    // Cranelift's mid-end panics on some valid functions, and breaks a few.
-    if !matches!(without_panic(|| program.optimized(target)), Ok(Ok(_))) {
-        return;
-    }
     let mut compiler = compiler(&program, target);
     let [fresh, used] = [(); 2].map(|()| {
         compile_all(&mut compiler, &program)

@@ -4,8 +4,8 @@
 //! defining more never disturbs running code. It is reused once all its functions are freed.
 
 use super::{BranchProtection, JITMemoryKind, JITMemoryProvider, host};
-use crate::Arch;
 use crate::module::Target;
+use crate::settings::enabled_isa_flags;
 use cranelift_module::{ModuleError, ModuleResult};
 use dynasmrt::mmap::MutableBuffer;
 use region::Protection;
@@ -35,9 +35,7 @@ impl Memory {
         provider: Option<Box<dyn JITMemoryProvider + Send>>,
         target: &Target,
     ) -> Self {
-        let guarded = target.arch == Arch::Aarch64
-            && (target.isa.isa_flags().iter())
-                .any(|flag| flag.name == "use_bti" && flag.as_bool() == Some(true));
+        let guarded = enabled_isa_flags(&*target.isa).contains(&"use_bti");
         match provider {
             Some(provider) if guarded => Self::Provided(provider, BranchProtection::BTI),
             Some(provider) => Self::Provided(provider, BranchProtection::None),

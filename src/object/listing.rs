@@ -1,25 +1,21 @@
 //! The directives around functions' listings, with which they assemble to the object's code.
 
 use crate::module::{Symbols, Target, function_symbol};
-use crate::{Arch, CompiledFunction, Features, Listing};
+use crate::{Arch, CompiledFunction, Features, Listing, settings};
 use cranelift_module::{FuncId, Linkage};
 use std::fmt::{self, Write};
 
-const AARCH64_EXTENSIONS: [(Features, &str); 5] = [
-    (Features::LSE, "+lse"),
-    (Features::FP16, "+fp16"),
-    (Features::DOTPROD, "+dotprod"),
-    (Features::I8MM, "+i8mm"),
-    (Features::PAUTH, "+pauth"),
-];
-
 pub(super) fn file(target: &Target, functions: &str) -> String {
-    let cpu = target.cpu();
     let machine = match target.arch {
-        Arch::Ppc64 => format!(".machine {cpu}\n\t.abiversion 2"),
-        Arch::Aarch64 => (AARCH64_EXTENSIONS.iter())
-            .filter(|(feature, _)| cpu.features().contains(*feature))
-            .fold(".arch armv8-a".to_owned(), |arch, (_, name)| arch + name),
+        Arch::Ppc64 => format!(".machine {}\n\t.abiversion 2", target.cpu()),
+        Arch::Aarch64 => {
+            let features = settings::features(&*target.isa, target.cpu());
+            // GNU as takes these extensions only on top of the version that brought them.
+            let is_later = features.intersects(Features::DOTPROD | Features::I8MM);
+            let version = if is_later { "armv8.2-a" } else { "armv8-a" };
+            let names = features.iter_names().map(|(name, _)| name.to_lowercase());
+            names.fold(format!(".arch {version}"), |arch, name| arch + "+" + &name)
+        }
     };
     format!("\t{machine}\n\t.text\n{functions}\n\t.section .note.GNU-stack, \"\", @progbits\n")
 }

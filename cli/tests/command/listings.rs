@@ -123,6 +123,20 @@ fn odd_names_stay_names() {
 }
 
 #[test]
+fn a_listing_names_the_features_that_settings_add() {
+    let add = "function %add(i64, i64) -> i64 {
+    block0(v0: i64, v1: i64):
+        v2 = atomic_rmw.i64 add v0, v1
+        return v2
+    }";
+    Shell::new().add("add.clif", add).output(
+        "powerlift compile add.clif --cpu generic --set has_lse --emit asm -o listing.s
+        grep ldadd listing.s
+        aarch64-linux-gnu-as listing.s",
+    );
+}
+
+#[test]
 fn the_assembler_refuses_what_the_cpu_lacks() {
     for (arch, newer) in [
         (Arch::Ppc64, "lxv 0, 0(3)"),
