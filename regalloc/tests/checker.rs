@@ -34,7 +34,8 @@ fn function() -> Function {
         Width::Integer,
         Width::Integer,
     ];
-    let [a, vector, b, c] = widths.map(|width| function.new_reg(width));
+    function.widths.extend(widths);
+    let [a, vector, b, c] = [0, 1, 2, 3].map(|number| Reg(Reg::FIRST_VIRTUAL.0 + number));
     function.insts = vec![
         pseudo::bind(0),
         pseudo::jump(),
