@@ -272,7 +272,6 @@ impl<M: Machine> Emitter<'_, M> {
     /// Where a branch goes to take the edge.
     #[inline]
     fn label_of_edge(&mut self, edge: usize, is_indirect: bool) -> Label {
-        let to = self.function.edges[edge].to;
         if is_indirect || self.needs_stub(edge) {
             let label = self.buffer.new_label();
             self.deferred.stubs.push(Stub {
@@ -282,7 +281,14 @@ impl<M: Machine> Emitter<'_, M> {
                 is_indirect,
             });
             label
-        } else if self.layout.blocks[to as usize].leading_edge == edge as u32 {
+        } else {
+            self.label_without_stub(edge)
+        }
+    }
+
+    fn label_without_stub(&self, edge: usize) -> Label {
+        let to = self.function.edges[edge].to;
+        if self.layout.blocks[to as usize].leading_edge == edge as u32 {
             self.edge_label(edge)
         } else {
             self.block_label(to)
@@ -327,7 +333,7 @@ impl<M: Machine> Emitter<'_, M> {
             );
             match stubs.binary_search_by_key(&edge, |stub| stub.edge) {
                 Ok(found) => stubs[found].label,
-                Err(_) => this.block_label(this.function.edges[edge].to),
+                Err(_) => this.label_without_stub(edge),
             }
         };
         let entries = &self.function.table_entries[block.table];
