@@ -40,6 +40,8 @@ fn is_measured(operation: &Operation) -> bool {
             Ishl | Ushr | Sshr | Rotl | Rotr => operation.operands[1] == I32,
             Select | SelectSpectreGuard => operation.operands[0] == I32,
             VhighBits => operation.results[0] == I32,
+            // LLVM has it only for x86.
+            Blendv => false,
             // Between vectors it is no instruction at all.
             Bitcast => !operation.types().all(|ty| ty.is_vector()),
             _ => true,
