@@ -132,7 +132,9 @@ impl<M: Machine> Emitter<'_, M> {
             return (self.buffer).push(&pair, pair.physical_regs(), Reference::None);
         }
         self.avoid_boundary(effects);
-        if let Some(code) = inst.origin.trap() {
+        if let Some(code) = inst.origin.trap()
+            && effects.intersects(Effects::LOAD | Effects::STORE | Effects::TRAPS)
+        {
             let offset = self.buffer.offset();
             self.buffer.output.traps.push(TrapSite { offset, code });
         }

@@ -21,7 +21,7 @@ pub struct Inst {
     pub regs: [Reg; 4],
 }
 
-/// The CLIF instruction that something stands for, and what it means if that traps.
+/// The CLIF instruction that something stands for, and what it means if an access or a trap for that faults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin(u32);
 

@@ -88,18 +88,25 @@ impl Value {
 #[derive(Default)]
 pub(crate) struct Values(pub(crate) Vec<Value>);
 
+impl Values {
+    #[inline]
+    pub(crate) fn index_of(reg: Reg) -> usize {
+        reg.index() - PhysReg::COUNT
+    }
+}
+
 impl Index<Reg> for Values {
     type Output = Value;
 
     #[inline]
     fn index(&self, reg: Reg) -> &Value {
-        &self.0[reg.index() - PhysReg::COUNT]
+        &self.0[Self::index_of(reg)]
     }
 }
 
 impl IndexMut<Reg> for Values {
     #[inline]
     fn index_mut(&mut self, reg: Reg) -> &mut Value {
-        &mut self.0[reg.index() - PhysReg::COUNT]
+        &mut self.0[Self::index_of(reg)]
     }
 }

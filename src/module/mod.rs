@@ -30,6 +30,7 @@ use cranelift_module::{
 };
 use rayon::prelude::*;
 use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
 
 /// Where definitions go, once they are checked.
 pub(crate) trait Store {
@@ -158,7 +159,13 @@ impl<S: Store> Engine<S> {
             }
         }
         let (symbols, measures) = (&self.symbols, self.statistics.is_some());
-        let compile_one = |compiler: &mut _, (id, ctx): &mut (FuncId, Context)| {
+        // One for each thread, since a new compiler has all its memory to find.
+        let compilers: Vec<_> = (0..rayon::current_num_threads())
+            .map(|_| Mutex::new(None))
+            .collect();
+        let compile_one = |(id, ctx): &mut (FuncId, Context)| {
+            let own = &compilers[rayon::current_thread_index().unwrap_or(0)];
+            let compiler = &mut own.lock().unwrap_or_else(PoisonError::into_inner);
             let mut statistics = Statistics::default();
             let records = Records {
                 statistics: measures.then_some(&mut statistics),
@@ -169,7 +176,8 @@ impl<S: Store> Engine<S> {
         };
         let results: Vec<_> = batch
             .par_iter_mut()
-            .map_init(|| None, compile_one)
+            .with_max_len(1)
+            .map(compile_one)
             .collect();
         // Collected apart from rayon, so that the error is always the first in the batch.
         for (id, function, statistics) in results.into_iter().collect::<ModuleResult<Vec<_>>>()? {

@@ -5,6 +5,7 @@ mod bulk;
 mod constants;
 mod frames;
 mod limits;
+mod loops;
 mod memory;
 mod settings;
 

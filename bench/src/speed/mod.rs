@@ -3,6 +3,7 @@
 mod entrances;
 mod memory;
 mod shapes;
+mod stages;
 
 use crate::backend::{self, Backend, CPUS, LEVELS, parse_cpu, parse_level};
 use crate::quality;
@@ -39,6 +40,8 @@ pub enum Command {
         #[arg(long)]
         programs: bool,
     },
+    /// The time in each stage.
+    Stages(Corpus),
     /// How time and memory grow, in the shapes that have made compilers quadratic.
     Shapes(shapes::Arguments),
     /// Peak memory for the largest function, and allocations on a warm context.
@@ -126,6 +129,7 @@ impl Command {
                     corpus.rounds,
                 )
             }
+            Self::Stages(corpus) => stages::run(&corpus),
             Self::Shapes(arguments) => shapes::run(&arguments),
             Self::Memory(corpus) => memory::run(&corpus.units()?),
             Self::Entrances(corpus) => entrances::run(&corpus),

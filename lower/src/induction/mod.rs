@@ -21,7 +21,7 @@ pub(crate) struct Abilities {
     pub(crate) has_count_register: bool,
     /// The most operations that a count is worth, given that many loops are short.
     pub(crate) count_budget: usize,
-    /// Whether a stepping access adds its step before it uses the pointer, rather than after.
+    /// Whether a stepping access adds its step before it uses the pointer. If not, the step is constant.
     pub(crate) steps_first: bool,
     /// Whether a load or store has a stepping form. A step that is no constant is `None`.
     pub(crate) can_step: fn(Kind, Type, Option<i64>) -> bool,

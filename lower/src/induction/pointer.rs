@@ -57,12 +57,8 @@ impl Pointer {
             let (ty, kind, ..) = graph.parts(access.node);
             access.is_regular && (target.can_step)(kind, ty, step)
         };
-        // The others then need no offset that the step would change.
-        let mut accesses = pointer.accesses(survey);
-        let stepper = match target.steps_first {
-            true => accesses.next(),
-            false => accesses.last(),
-        };
+        // The first, so that the next trip's address waits for nothing else.
+        let stepper = pointer.accesses(survey).next();
         if pointer.accesses(survey).count() <= MOST_SHARERS {
             pointer.stepper = stepper.filter(can_step).map(|access| access.node);
         }
@@ -107,11 +103,12 @@ impl Pointer {
             Some(_) => graph.push(Operation::new(Kind::Result, I64, &[])),
             None => graph.iadd(I64, parameter, self.stride),
         };
-        let bias = self.bias(graph);
-        let base = match self.stepper.is_some() && target.steps_first {
-            true => next,
-            false => parameter,
+        let (base, passed) = match self.stepper {
+            Some(_) if target.steps_first => (next, 0),
+            Some(_) => (next, graph.bits_of(self.stride)),
+            None => (parameter, 0),
         };
+        let bias = self.bias(graph) + passed;
         for access in self.accesses(survey) {
             let operation = &mut graph[access.node].operation;
             let at = usize::from(operation.kind == Kind::Store);

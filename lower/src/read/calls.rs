@@ -246,6 +246,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     pub(super) fn read_call(&mut self, inst: ir::Inst, data: &Data) -> Result<()> {
         let dfg = self.dfg;
         let signature = &dfg.signatures[dfg.call_signature(inst).expect("it is a call")];

@@ -11,7 +11,7 @@ use powerlift_isa::types::{
 };
 
 impl Reader<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn read_instruction(&mut self, inst: ir::Inst) -> Result<()> {
         let data = &self.dfg.insts[inst];
         match *data {

@@ -140,11 +140,7 @@ impl<B: Backend> Selector<B> {
     }
 
     /// Leaves a needed node to a preheader, if it is one step from values that are known there.
-    #[inline]
     pub(super) fn hoist_node(&mut self, node: Node) -> bool {
-        if !self.hoists() {
-            return false;
-        }
         let header = self.function.loops[self.hoisted.host as usize].blocks.start;
         let first = self.blocks[header as usize].parameters.start;
         let (ty, kind, x, y, _) = self.parts(node);
@@ -183,7 +179,7 @@ impl<B: Backend> Selector<B> {
             if self.kind_of(node).traits().is_constant {
                 let start = self.selected.len();
                 self.temporary_mut(reg).alias = self.make_here(node);
-                self.selected[start..].reverse();
+                self.turn_around(start);
             } else {
                 self.root = Node::NONE;
                 self.select_node(node)?;

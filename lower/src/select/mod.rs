@@ -205,7 +205,7 @@ impl<B: Backend> Selector<B> {
 
     fn select_needed(&mut self, nodes: Range<u32>) -> std::result::Result<(), Node> {
         for node in nodes.rev().map(Node) {
-            if self.is_needed(node) && !self.hoist_node(node) {
+            if self.is_needed(node) && !(self.hoists() && self.hoist_node(node)) {
                 self.root = node;
                 self.select_node(node)?;
             }
@@ -261,9 +261,9 @@ impl<B: Backend> Selector<B> {
                 let index = self.put_in_reg(index);
                 self.emit(pseudo::jump_table(index));
             }
-            _ => return self.select_node(node),
+            _ => return self.select_needed(node.0..node.0 + 1),
         }
-        self.selected[start..].reverse();
+        self.turn_around(start);
         Ok(())
     }
 
@@ -289,14 +289,38 @@ impl<B: Backend> Selector<B> {
         }
     }
 
+    #[inline(always)]
     fn select_node(&mut self, node: Node) -> std::result::Result<(), Node> {
         let (start, first_temporary) = (self.selected.len(), self.temporaries.len());
-        let data = self[node];
-        let (kind, ty) = (data.operation.kind, data.operation.ty);
-        self.origin = data.origin;
-        let is_statement = kind.traits().is_effect
-            && !matches!(kind, Kind::AtomicLoad | Kind::AtomicRmw | Kind::AtomicCas);
-        let outcome = match kind {
+        let (ty, kind, ..) = self.parts(node);
+        self.origin = self[node].origin;
+        let is_plain = ty != I128 && !kind.traits().is_effect && kind != Kind::GetReturnAddress;
+        let outcome = match is_plain {
+            true => B::lower(self, node).map(|reg| self.fulfil(node, reg, first_temporary)),
+            false => self.select_other(node, first_temporary),
+        };
+        if outcome.is_none() {
+            self.selected.truncate(start);
+            return self.select_expansion(node);
+        }
+        self.turn_around(start);
+        Ok(())
+    }
+
+    /// Puts the current node's instructions, from `start` on, last first like the rest.
+    #[inline(always)]
+    fn turn_around(&mut self, start: usize) {
+        match &mut self.selected[start..] {
+            [] | [_] => {}
+            [first, second] => std::mem::swap(first, second),
+            more => more.reverse(),
+        }
+    }
+
+    /// Selects a node that is more than one value.
+    fn select_other(&mut self, node: Node, first_temporary: usize) -> Option<()> {
+        let ((ty, kind, ..), stepped) = (self.parts(node), Node(self.bits_of(node) as u32));
+        match kind {
             Kind::Bound => {
                 self.select_bound(node);
                 Some(())
@@ -309,38 +333,28 @@ impl<B: Backend> Selector<B> {
             }
             Kind::SteppingLoad => B::lower_pair(self, node).map(|(value, pointer)| {
                 self.fulfil(node, value, first_temporary);
-                self.fulfil(Node(data.operation.number as u32), pointer, first_temporary);
+                self.fulfil(stepped, pointer, first_temporary);
             }),
             Kind::SteppingStore => B::lower(self, node).map(|pointer| {
-                self.fulfil(Node(data.operation.number as u32), pointer, first_temporary);
+                self.fulfil(stepped, pointer, first_temporary);
             }),
-            _ if is_statement => B::lower_effect(self, node),
+            _ if is_statement(kind) => B::lower_effect(self, node),
             _ if ty == I128 => B::lower_pair(self, node).map(|(low, high)| {
                 let [first, second] = self.halves_of(node);
                 self.fulfil(first, low, first_temporary);
                 self.fulfil(second, high, first_temporary);
             }),
             _ => B::lower(self, node).map(|reg| self.fulfil(node, reg, first_temporary)),
-        };
-        if outcome.is_none() {
-            self.selected.truncate(start);
-            return self.select_expansion(node, is_statement);
         }
-        self.selected[start..].reverse();
-        Ok(())
     }
 
     #[inline(never)]
-    fn select_expansion(
-        &mut self,
-        node: Node,
-        is_statement: bool,
-    ) -> std::result::Result<(), Node> {
+    fn select_expansion(&mut self, node: Node) -> std::result::Result<(), Node> {
         let (first, start) = (self.next(), self.selected.len());
         let result = self.expand(node).ok_or(node)?;
         let last = self.next();
         let pairs = match self.parts(result) {
-            _ if is_statement => [(Node::NONE, result); 2],
+            _ if is_statement(self.kind_of(node)) => [(Node::NONE, result); 2],
             (I128, _, low, high, _) => [
                 (self.halves_of(node)[0], low),
                 (self.halves_of(node)[1], high),
@@ -353,7 +367,7 @@ impl<B: Backend> Selector<B> {
                 self.fulfil(promised, reg, usize::MAX);
             }
         }
-        self.selected[start..].reverse();
+        self.turn_around(start);
         self.select_needed(first..last)
     }
 
@@ -401,16 +415,7 @@ impl<B: Backend> Selector<B> {
 
     #[inline]
     pub(crate) fn emit(&mut self, mut inst: Inst) -> Flags {
-        let row = inst.row();
-        let can_trap = row
-            .effects
-            .intersects(Effects::LOAD | Effects::STORE | Effects::TRAPS)
-            || row.inverse != 0;
-        inst.origin = if can_trap {
-            self.origin
-        } else {
-            self.origin.with_trap(None)
-        };
+        inst.origin = self.origin;
         self.selected.push(inst);
         Flags(self.selected.len() - 1)
     }
@@ -457,4 +462,9 @@ impl<B: Backend> Selector<B> {
             ..pseudo::bind(index)
         });
     }
+}
+
+/// Whether a kind has an effect and no value.
+fn is_statement(kind: Kind) -> bool {
+    kind.traits().is_effect && !matches!(kind, Kind::AtomicLoad | Kind::AtomicRmw | Kind::AtomicCas)
 }

@@ -40,11 +40,14 @@ pub(crate) struct Liveness {
 
 /// The block that the backward walk is in.
 struct Walk<'a> {
-    values: &'a mut Values,
+    values: &'a mut [Value],
     exposed: &'a mut Vec<Exposed>,
     globals: &'a mut Vec<Global>,
     index: u32,
-    block: &'a Block,
+    frequency: f32,
+    /// The first register that the block defines.
+    first_own: u32,
+    is_cold: bool,
     end: Point,
     next_call: Point,
 }
@@ -89,11 +92,13 @@ impl Liveness {
         let block = &function.blocks[index];
         let first_exposed = self.exposed.len();
         let mut walk = Walk {
-            values,
+            values: &mut values.0,
             exposed: &mut self.exposed,
             globals: &mut self.sets.globals,
             index: index as u32,
-            block,
+            frequency: block.frequency,
+            first_own: block.parameters.start,
+            is_cold: block.is_cold,
             end: end_of(block),
             next_call: NONE,
         };
@@ -102,21 +107,22 @@ impl Liveness {
             for (offset, at) in edge.arguments.range().enumerate().rev() {
                 let argument = function.arguments[at];
                 self.following_argument[at] = walk.read(argument, walk.end);
-                let value = &mut walk.values[argument];
+                let value = walk.value(argument);
                 value.is_argument = true;
                 if value.hint == NO_HINT || !value.hint.is_virtual() {
                     value.hint = Reg(first_parameter + offset as u32);
                 }
             }
         }
-        for position in block.insts.range().rev() {
-            let inst = &function.insts[position];
+        let insts = function.insts[block.insts]
+            .iter()
+            .zip(&mut self.following[block.insts]);
+        for ((inst, following), position) in insts.zip(block.insts.range()).rev() {
             let row = inst.row();
             if row.effects.contains(Effects::BINDS) {
                 walk.binding(function, position, &mut self.following_bound);
                 continue;
             }
-            let following = &mut self.following[position];
             row.with_shape(
                 #[inline(always)]
                 |defs, count| {
@@ -166,14 +172,19 @@ impl Liveness {
 }
 
 impl Walk<'_> {
+    #[inline(always)]
+    fn value(&mut self, reg: Reg) -> &mut Value {
+        &mut self.values[Values::index_of(reg)]
+    }
+
     /// Notes a use, and returns the one after it.
     #[inline(always)]
     fn read(&mut self, reg: Reg, at: Point) -> Point {
-        let value = &mut self.values[reg];
+        let value = &mut self.values[Values::index_of(reg)];
         let following = std::mem::replace(&mut value.next_use, at);
-        value.weight += self.block.frequency;
+        value.weight += self.frequency;
         value.end = value.end.max(at);
-        if reg.0 < self.block.parameters.start && following > self.end {
+        if reg.0 < self.first_own && following > self.end {
             self.exposed.push(Exposed { reg, last: at });
         }
         following
@@ -181,7 +192,7 @@ impl Walk<'_> {
 
     #[inline(always)]
     fn write(&mut self, reg: Reg, position: usize) -> &mut Value {
-        let value = &mut self.values[reg];
+        let value = &mut self.values[Values::index_of(reg)];
         value.def = position as u32;
         value.crosses_call = self.next_call < value.end;
         if value.end > self.end {
@@ -201,7 +212,7 @@ impl Walk<'_> {
             value.is_recomputable =
                 !inst.regs[1].is_virtual() && is_recomputable(inst, value, file);
             if let tie @ 1.. = row.operands[index].tie {
-                self.values[inst.regs[usize::from(tie)]].hint = reg;
+                self.value(inst.regs[usize::from(tie)]).hint = reg;
             }
         }
     }
@@ -212,14 +223,13 @@ impl Walk<'_> {
         for &(reg, _) in &function.bound[binding.defs] {
             self.write(reg, position);
         }
-        if inst.op == pseudo::op::CALL && !self.block.is_cold && !binding.clobbers.whole.is_empty()
-        {
+        if inst.op == pseudo::op::CALL && !self.is_cold && !binding.clobbers.whole.is_empty() {
             self.next_call = point(position);
         }
         for at in binding.uses.range().rev() {
             let (reg, register) = function.bound[at];
             following[at] = self.read(reg, point(position));
-            let value = &mut self.values[reg];
+            let value = self.value(reg);
             if value.hint == NO_HINT || !value.hint.is_virtual() {
                 value.hint = register.reg();
             }
