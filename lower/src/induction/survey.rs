@@ -239,8 +239,9 @@ impl Survey {
     pub(super) fn discount(&mut self, graph: &Graph) {
         for index in (self.parameters.len()..self.facts.len()).rev() {
             let data = &graph[Node(self.parameters.start + index as u32)];
-            // An i128 is used through its halves.
-            if self.facts[index].remaining == 0 && !data.is_effect() && data.operation.ty != I128 {
+            // An i128 is used through its halves, and a load may have been released already.
+            let is_plain = !data.is_effect() && data.operation.kind != Kind::Load;
+            if self.facts[index].remaining == 0 && is_plain && data.operation.ty != I128 {
                 let count = data.operation.kind.traits().operands.into();
                 (data.operation.operands[..count].iter()).for_each(|&used| self.release(used));
             }

@@ -368,7 +368,7 @@ impl<'a> Reader<'a> {
                     "a slot in a stack map cannot be aligned to more than 16 bytes",
                 );
             }
-            let offset = self.tables.slots[entry.slot.as_u32() as usize] as u32 + entry.offset;
+            let offset = self.slot_offset(entry.slot.as_u32() as usize) as u32 + entry.offset;
             self.graph.function.stack_maps.push((entry.ty, offset));
         }
         Ok(Span::since(start, &self.graph.function.stack_maps))

@@ -192,8 +192,8 @@ impl Reader<'_> {
             } => {
                 let index =
                     self.source.sized_stack_slots.len() + dynamic_stack_slot.as_u32() as usize;
-                self.graph
-                    .stack_addr(I64, Area::SLOTS, self.tables.slots[index])
+                let offset = self.slot_offset(index);
+                self.graph.stack_addr(I64, Area::SLOTS, offset)
             }
             Data::FuncAddr { func_ref, .. } => {
                 let used = self.symbol(&self.dfg.ext_funcs[func_ref].name)?;

@@ -20,7 +20,7 @@ pub(crate) struct Tables {
     /// The node of each CLIF value.
     pub(crate) values: Vec<Node>,
     /// The offset of each sized stack slot, and then of each dynamic one.
-    slots: Vec<i64>,
+    slots: Vec<Option<i64>>,
     arrivals: Vec<Arrivals>,
     /// For each edge, the one before it into the same block.
     earlier_arrivals: Vec<u32>,
@@ -62,6 +62,11 @@ pub(crate) fn read(
     tables.arrivals.clear();
     (tables.arrivals).resize(graph.function.blocks.len(), Arrivals::NONE);
     (tables.earlier_arrivals).resize(graph.function.edges.len(), NONE);
+    tables.slots.clear();
+    (tables.slots).resize(
+        source.sized_stack_slots.len() + source.dynamic_stack_slots.len(),
+        None,
+    );
     tables.return_areas.clear();
     tables.positions.clear();
     let mut reader = Reader {
@@ -73,33 +78,35 @@ pub(crate) fn read(
         block: 0,
         own_results: None,
     };
-    reader.place_slots();
     for block in 0..reader.graph.function.blocks.len() {
         reader.block = block;
         reader.read_block()?;
     }
-    if graph.slots_size + graph.outgoing_size > MAX_FRAME_SIZE {
+    let declared = source
+        .sized_stack_slots
+        .values()
+        .map(|slot| u64::from(slot.size));
+    if graph.slots_size.max(declared.sum()) + graph.outgoing_size > MAX_FRAME_SIZE {
         return refuse(Origin::NONE, "its frame would pass the limit of 1 GiB");
     }
     Ok(())
 }
 
 impl Reader<'_> {
-    fn place_slots(&mut self) {
-        self.tables.slots.clear();
-        for slot in self.source.sized_stack_slots.values() {
+    /// The offset of the slot of that number, which takes room only once something names it.
+    fn slot_offset(&mut self, number: usize) -> i64 {
+        let sized = (self.source.sized_stack_slots).get(ir::StackSlot::from_u32(number as u32));
+        *self.tables.slots[number].get_or_insert_with(|| {
             // The stack is aligned to 16 bytes. A slot that wants more has room to round its address up.
-            let alignment = 1_u64 << slot.align_shift.min(40);
-            let size = u64::from(slot.size) + alignment.saturating_sub(16);
-            self.tables.slots.push(self.graph.new_slot(size, alignment));
-        }
-        for _ in self.source.dynamic_stack_slots.values() {
-            self.tables.slots.push(self.graph.new_slot(16, 16));
-        }
+            let (size, shift) = sized.map_or((16, 4), |slot| (slot.size, slot.align_shift));
+            let alignment = 1_u64 << shift.min(40);
+            let size = u64::from(size) + alignment.saturating_sub(16);
+            self.graph.new_slot(size, alignment)
+        })
     }
 
     fn slot_address(&mut self, slot: ir::StackSlot, offset: i64) -> Node {
-        let start = self.tables.slots[slot.as_u32() as usize];
+        let start = self.slot_offset(slot.as_u32() as usize);
         let alignment = 1_i64 << self.source.sized_stack_slots[slot].align_shift.min(40);
         if alignment <= 16 {
             return self.graph.stack_addr(I64, Area::SLOTS, start + offset);

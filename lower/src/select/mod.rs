@@ -17,9 +17,7 @@ use crate::{Result, refuse};
 use cranelift_codegen::ir::{self, ArgumentExtension};
 use powerlift_isa::mir::{self, Binding, Span};
 use powerlift_isa::types::{I128, bit_count};
-use powerlift_isa::{
-    Address, Effects, Inst, Op, Origin, PhysReg, Reg, Target, Type, Width, pseudo,
-};
+use powerlift_isa::{Address, Inst, Op, Origin, PhysReg, Reg, Target, Type, Width, pseudo};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 
