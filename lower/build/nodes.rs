@@ -90,13 +90,14 @@ pub fn rust(kinds: &[Kind<'_>]) -> String {
             .find_map(|word| word.strip_prefix("rank="));
         variants += &format!("{variant},");
         traits += &format!(
-            "Traits {{ name: {name:?}, operands: {}, rank: {}, is_commutative: {}, is_constant: {}, is_effect: {}, is_shared: {}, is_lanewise: {} }},",
+            "Traits {{ name: {name:?}, operands: {}, rank: {}, is_commutative: {}, is_constant: {}, is_effect: {}, is_shared: {}, is_cheap: {}, is_lanewise: {} }},",
             nodes.len(),
             rank.unwrap_or("0"),
             kind.has("commutative"),
             kind.has("constant"),
             kind.has("effect"),
             !kind.has("effect") && !kind.has("placed"),
+            kind.has("cheap"),
             kind.has("lanewise"),
         );
         if !kind.has("own") {

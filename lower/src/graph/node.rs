@@ -25,6 +25,7 @@ pub(crate) struct Traits {
     pub(crate) is_constant: bool,
     pub(crate) is_effect: bool,
     pub(crate) is_shared: bool,
+    pub(crate) is_cheap: bool,
     pub(crate) is_lanewise: bool,
 }
 

@@ -111,15 +111,13 @@ impl Survey {
             remaining: graph[node].uses,
         };
         match kind {
-            Kind::Iadd | Kind::Isub | Kind::Imul | Kind::Ishl | Kind::Uextend | Kind::Sextend
-                if is_machine_integer(ty) =>
-            {
+            _ if kind.traits().is_cheap && is_machine_integer(ty) => {
                 let [(x_size, x), (y_size, y)] = [x, y].map(|operand| self.form_of(operand));
                 let is_linear = match kind {
                     Kind::Iadd | Kind::Isub => x == y || x == Node::NONE || y == Node::NONE,
                     Kind::Imul => x == Node::NONE || y == Node::NONE,
                     Kind::Ishl => y == Node::NONE,
-                    _ => x == Node::NONE,
+                    _ => x == Node::NONE && y == Node::NONE,
                 };
                 let size = x_size.zip(y_size).map(|(x, y)| x + y + 1);
                 fact.size = size.filter(|&size| is_linear && size <= SIZE_LIMIT);

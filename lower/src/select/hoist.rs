@@ -145,13 +145,8 @@ impl<B: Backend> Selector<B> {
         let first = self.blocks[header as usize].parameters.start;
         let (ty, kind, x, y, _) = self.parts(node);
         let is_known = |operand: Node| operand.0 < first || self.kind_of(operand) == Kind::Iconst;
-        use Kind::*;
-        let is_invariant = matches!(
-            kind,
-            Iadd | Isub | Imul | Ishl | Ushr | Band | Uextend | Sextend
-        ) && is_machine_integer(ty)
-            && is_known(x)
-            && is_known(y);
+        let is_invariant =
+            kind.traits().is_cheap && is_machine_integer(ty) && is_known(x) && is_known(y);
         if is_invariant {
             self.hoisted.add(node, self.graph[node].reg);
         }
