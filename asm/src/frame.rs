@@ -15,6 +15,8 @@ pub(crate) struct Frame {
     pub(crate) exists: bool,
     /// Whether the link register is overwritten or looked for.
     pub(crate) saves_link: bool,
+    /// On POWER, whether a call needs the TOC pointer kept in the frame.
+    pub(crate) saves_toc: bool,
     /// How far the prologue lowers the stack pointer.
     pub(crate) size: i64,
     /// Where the spill slots start, from the stack pointer.
@@ -49,6 +51,7 @@ impl Frame {
                 || !saved.is_empty()
                 || needs.fixed_size + input.allocation.spill_size != 0,
             saves_link,
+            saves_toc: false,
             size: 0,
             spills: needs.fixed_size.into(),
             saved,

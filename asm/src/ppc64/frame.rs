@@ -44,6 +44,7 @@ fn dwarf_register(register: PhysReg) -> Register {
 }
 
 pub(super) fn lay_out(frame: &mut Frame, input: &Input<'_>) {
+    frame.saves_toc = frame.saves_link && input.function.calls.iter().any(reloads_toc);
     let saved = saves(*frame).last().map_or(0, |(_, offset)| -offset);
     let own = (saved + 15) / 16 * 16 + i64::from(input.allocation.spill_size);
     if !frame.saves_link && frame.spills == 0 && own <= RED_ZONE {
@@ -102,7 +103,7 @@ pub(super) fn compute_toc(out: &mut Out<'_>, label: Label, label_offset: u32) {
 }
 
 pub(super) fn save_toc(out: &mut Out<'_>) {
-    if keeps_toc(out) && out.frame.saves_link && out.function.calls.iter().any(reloads_toc) {
+    if keeps_toc(out) && out.frame.saves_toc {
         out.put(std(TOC, TOC_SLOT, SP));
     }
 }
