@@ -55,7 +55,11 @@ impl Layout {
                 }
             }));
         let settings = &input.target.settings;
+        // Probing sets the flags, which a later block may expect of an earlier one.
+        let is_probed =
+            (settings.probe_interval).is_some_and(|interval| frame.size >= interval.into());
         let is_frame_fixed = settings.preserves_frame_pointers
+            || is_probed
             || settings.signing_key.is_some()
             || function.frame.is_inspected
             || function.frame.stack_limit.is_some()

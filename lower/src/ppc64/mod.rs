@@ -125,6 +125,23 @@ impl Backend for Ppc64 {
         }
     }
 
+    /// The record forms compare all 64 bits of their result with zero.
+    #[inline]
+    fn comparing_form(inst: &Inst, comparison: &Inst) -> Option<Op> {
+        use ppc64::op::*;
+        if (comparison.op, comparison.bits, comparison.regs[0]) != (CMPDI, 0, inst.regs[0]) {
+            return None;
+        }
+        match inst.op {
+            ADDI if inst.regs[1].is_virtual() => Some(ADDIC_TEST),
+            ADD => Some(ADD_TEST),
+            SUBF => Some(SUBF_TEST),
+            AND => Some(AND_TEST),
+            OR => Some(OR_TEST),
+            _ => None,
+        }
+    }
+
     /// POWER8 loads it with `lxvd2x`.
     fn pooled(target: &Target, bits: u128) -> u128 {
         if target.has(Features::POWER9) {

@@ -1,5 +1,6 @@
 //! Puts the selected instructions in order, and completes the machine function.
 
+use super::flags::KnownFlags;
 use super::numbering::Numbering;
 use super::{Backend, Selector};
 use crate::graph::{Kind, Node};
@@ -18,7 +19,11 @@ impl<B: Backend> Selector<B> {
 
         // Dropped instructions close up, so `written` falls behind `read`.
         let (insts, mut read, mut written) = (&mut function.insts[..], 0, 0);
-        for block in &mut function.blocks {
+        let (mut flags, mut goes_to_next) = (KnownFlags::default(), false);
+        for (block, next) in function.blocks.iter_mut().zip(1..) {
+            if !goes_to_next || block.predecessors != 1 {
+                flags.forget();
+            }
             let start = numbering.next();
             (self.parameters[block.parameters].iter()).for_each(|&reg| _ = numbering.define(reg));
             let end = numbering.next();
@@ -28,7 +33,9 @@ impl<B: Backend> Selector<B> {
             for at in read..read + block.insts.len() {
                 insts[written] = insts[at];
                 let inst = &mut insts[written];
-                if inst.row().effects.contains(Effects::BINDS) {
+                let effects = inst.row().effects;
+                if effects.contains(Effects::BINDS) {
+                    flags.forget();
                     let binding = &function.bindings[inst.index()];
                     for (reg, _) in &mut function.bound[binding.uses] {
                         *reg = numbering.resolve(*reg).renamed;
@@ -42,6 +49,11 @@ impl<B: Backend> Selector<B> {
                     }
                 } else if !matches!(inst.op, pseudo::op::ZERO_EXTEND | pseudo::op::SIGN_EXTEND) {
                     numbering.rename(inst);
+                    if effects.contains(Effects::SETS_FLAGS)
+                        && flags.absorb::<B>(&mut insts[..=written], start as usize)
+                    {
+                        continue;
+                    }
                 } else if !numbering.extend::<B>(inst) {
                     continue;
                 }
@@ -51,7 +63,9 @@ impl<B: Backend> Selector<B> {
             let end = written as u32;
             block.insts = Span { start, end };
 
+            goes_to_next = false;
             for edge in &function.edges[block.edges] {
+                goes_to_next |= edge.to == next;
                 for reg in &mut function.arguments[edge.arguments] {
                     *reg = numbering.resolve(*reg).renamed;
                 }

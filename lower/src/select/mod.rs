@@ -5,7 +5,9 @@
 
 pub(crate) mod atomic;
 mod finish;
+mod flags;
 mod hoist;
+mod insertion;
 mod numbering;
 mod terms;
 
@@ -43,6 +45,10 @@ pub(crate) trait Backend: Sized {
         base: Reg,
         offset: i64,
     ) -> Address;
+    /// A row that does the work of `inst`, and then that of `comparison`.
+    fn comparing_form(_inst: &Inst, _comparison: &Inst) -> Option<Op> {
+        None
+    }
     /// The bits to put in the pool for a whole vector.
     fn pooled(_target: &Target, bits: u128) -> u128 {
         bits
