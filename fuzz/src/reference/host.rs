@@ -64,13 +64,13 @@ fn is_beyond_back_end(function: &Function) -> bool {
             let order = dfg.insts[inst]
                 .memflags()
                 .and_then(|f| dfg.mem_flags[f].explicit_endianness());
-            // A 128-bit exchange can store a stale register when both its halves are one value.
+            // A 128-bit atomic store or exchange can store a stale register when both its halves are one value.
             let exchanges = matches!(
                 dfg.insts[inst],
                 InstructionData::AtomicRmw {
                     op: AtomicRmwOp::Xchg,
                     ..
-                }
+                } | InstructionData::StoreNoOffset { .. }
             );
             order == Some(Endianness::Big) || exchanges && dfg.ctrl_typevar(inst) == I128
         })
