@@ -43,8 +43,10 @@ static LIST: Mutex<()> = Mutex::new(());
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn __jit_debug_register_code() {
-    // Keeps the call, and the stores before it, from being optimised away.
-    std::hint::black_box(&raw const __jit_debug_descriptor);
+    // This keeps the call and the stores before it, and needs no TOC. With one, POWER's callers
+    // would enter past the first instruction, where the breakpoint is.
+    // SAFETY: it has no instructions.
+    unsafe { std::arch::asm!("", options(nostack, preserves_flags)) };
 }
 
 /// A file that GDB knows of, for as long as this lives.

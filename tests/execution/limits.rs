@@ -143,9 +143,11 @@ fn code_past_32_mib_is_refused() {
     });
 }
 
+type Meaning = fn(i64) -> i64;
+
 /// Each step turns `vA` into `vB`, and may use `vT` to `vV` and `blockX` to `blockZ`.
 /// Its two halves go around all later steps. Beside it is what it does to an i64, when `v1` is 1.
-const STEPS: [(&str, &str, fn(i64) -> i64); 12] = [
+const STEPS: [(&str, &str, Meaning); 12] = [
     ("vB = iadd vA, v1", "", |x| x + 1),
     ("vT = iconst.i64 3\nvB = iadd vT, vA", "", |x| x + 3),
     ("vT = bnot vA\nvB = ineg vT", "", |x| x + 1),

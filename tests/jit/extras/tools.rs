@@ -24,6 +24,8 @@ fn perf_gets_a_map() {
 #[test]
 fn gdb_shows_the_frames_by_name() {
     const NAME: &str = "extras::tools::gdb_shows_the_frames_by_name";
+    /// Tells the test that it is the one being debugged.
+    const MARK: &str = "under-gdb";
     #[unsafe(no_mangle)]
     extern "C" fn called_from_the_jit() -> i64 {
         std::hint::black_box(1)
@@ -38,13 +40,13 @@ fn gdb_shows_the_frames_by_name() {
     let cpu = module.cpu().unwrap();
     // SAFETY: nothing of the module is used again.
     unsafe { module.free_memory() };
-    if std::env::args().any(|argument| argument == NAME) {
+    if std::env::args().any(|argument| argument == MARK) {
         return;
     }
 
     let program = std::env::current_exe().unwrap();
     let script = "break called_from_the_jit\ncontinue\nbacktrace 4";
-    let output = crate::debugger::debug(cpu, &program, &["--exact", NAME], script);
+    let output = crate::debugger::debug(cpu, &program, &[NAME, "--skip", MARK], script);
     let frames: Vec<_> = output
         .lines()
         .filter(|line| line.starts_with('#'))
