@@ -1,7 +1,7 @@
 //! Reads Cranelift's settings.
 //!
 //! Each is honoured here, belongs to a pass of Cranelift's that runs first, asks for what is always
-//! so, or is refused. `docs/moving-from-cranelift.md` lists them.
+//! so, or is refused. `docs/targets.md` lists them.
 
 use crate::{Arch, Cpu, Features, Options, isa::arch_of};
 use cranelift_codegen::isa::TargetIsa;

@@ -78,6 +78,14 @@ pub(crate) enum Reference {
 }
 
 impl Listing {
+    /// Each instruction, with its offset.
+    pub fn instructions(&self) -> impl Iterator<Item = (u32, &Inst)> {
+        self.lines.iter().filter_map(|line| match &line.item {
+            Item::Inst(inst, _) => Some((line.offset, inst)),
+            _ => None,
+        })
+    }
+
     /// Writes what goes between the function's label and its `.size` directive.
     ///
     /// Local labels begin with `.L{unique}_`. `name` spells a symbol for the assembler, with any

@@ -147,22 +147,29 @@ impl Harness {
             runner.set_timeout(TIME_LIMIT);
             runner
         });
-        let arguments = [I64(Runner::MEMORY_ADDRESS.cast_signed()), I64(0)];
-        let actual = program.inputs.iter().map(|input| {
-            let mut memory = input.clone();
-            let results =
-                runner.call_with_memory(&compiled, program.entry(), &arguments, &mut memory);
-            Outcome {
-                result: results.map(|results| bits::from_value(&results[0]) as u64),
-                memory,
-            }
-        });
-        Mismatch::first(expected, actual)
+        Mismatch::first(expected, run_all(runner, &compiled, program))
             .map_or(Ok(()), |mismatch| Err(Fault::WrongCode(target, mismatch)))
     }
 }
 
-fn interpret_all(program: &Program) -> Vec<Outcome> {
+/// The outcome of `compiled` for each input of the program.
+pub(crate) fn run_all(
+    runner: &mut Runner,
+    compiled: &powerlift_runner::Program,
+    program: &Program,
+) -> impl Iterator<Item = Outcome> {
+    let arguments = [I64(Runner::MEMORY_ADDRESS.cast_signed()), I64(0)];
+    program.inputs.iter().map(move |input| {
+        let mut memory = input.clone();
+        let results = runner.call_with_memory(compiled, program.entry(), &arguments, &mut memory);
+        Outcome {
+            result: results.map(|results| bits::from_value(&results[0]) as u64),
+            memory,
+        }
+    })
+}
+
+pub(crate) fn interpret_all(program: &Program) -> Vec<Outcome> {
     program
         .inputs
         .iter()

@@ -3,13 +3,18 @@
 //! A [`Generator`] makes a [`Program`] of any bytes, and a [`Walk`] makes programs of one
 //! [`Operation`]. A [`Harness`] runs them on Powerlift's CPUs and on the references.
 
+mod allocation;
+mod assembly;
 mod bits;
 mod compile;
+mod coverage;
 mod edges;
 mod emit;
+pub mod encoding;
 mod family;
 mod generate;
 mod harness;
+mod maze;
 mod operation;
 mod panics;
 mod program;
@@ -17,8 +22,10 @@ pub mod reference;
 mod report;
 mod shrink;
 pub mod targets;
+mod throw;
 mod walk;
 
+pub use coverage::Coverage;
 pub use emit::function as build_function;
 pub use family::{Families, Family};
 pub use generate::{Generator, seeded_bytes};

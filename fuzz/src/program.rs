@@ -1,9 +1,7 @@
 //! A program with its inputs, where it runs, and what comes of it.
 
-use cranelift_codegen::ir::{
-    AbiParam, ExternalName, Function, Signature, UserExternalName, types::I64,
-};
-use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::ir::{AbiParam, ExternalName, Function, Signature, types::I64};
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags, OptLevel};
 use itertools::Itertools;
 use powerlift::Cpu;
@@ -40,15 +38,6 @@ impl Program {
         self.functions.len() - 1
     }
 
-    /// A function's name as a module has it. One that shrinking removed is declared, but never used.
-    pub(crate) fn number(&self, name: &str) -> UserExternalName {
-        let index = self
-            .functions
-            .iter()
-            .position(|function| defined_name(function) == name);
-        UserExternalName::new(0, index.unwrap_or(0) as u32)
-    }
-
     pub(crate) fn all_settings(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         BASE_SETTINGS
             .into_iter()
@@ -64,6 +53,12 @@ impl Program {
             builder.set(name, value).expect("a valid setting");
         }
         Flags::new(builder)
+    }
+
+    /// The ISA to compile it for.
+    pub fn isa(&self, target: Target) -> OwnedTargetIsa {
+        let isa = powerlift::isa::for_arch(target.cpu.arch()).finish(self.flags(target.level));
+        isa.expect("valid settings")
     }
 }
 

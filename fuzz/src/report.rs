@@ -1,6 +1,5 @@
 //! A fault as a CLIF file that shows it, and as listings to compare.
 
-use crate::compile::{compile_all, compiler};
 use crate::panics::without_panic;
 use crate::reference::disassemble;
 use crate::{Fault, Mismatch, Outcome, Program, Target};
@@ -158,7 +157,7 @@ block0:
 }
 
 fn listing(program: &Program, target: Target) -> Option<String> {
-    let compiled = compile_all(&mut compiler(program, target), program).ok()?;
+    let compiled = program.compile(&mut program.compiler(target)).ok()?;
     Some(compiled.into_iter().map(|(_, text)| text).collect())
 }
 

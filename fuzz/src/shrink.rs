@@ -1,5 +1,7 @@
 //! Makes a failing program small: first the generator's bytes, then instructions, then memory.
 
+use crate::program::external_name;
+use crate::throw::is_thrower;
 use crate::{Fault, Generator, Harness, Program, Report, Target};
 use cranelift_codegen::ir::InstructionData;
 use cranelift_codegen::ir::instructions::CallInfo;
@@ -109,6 +111,10 @@ impl<'a> Shrinker<'a> {
     fn remove_instructions(&mut self) -> bool {
         let before = size(&self.program);
         for index in 0..self.program.functions.len() {
+            // The interpreter does not read it, so it would not miss what is taken out.
+            if is_thrower(&external_name(&self.program.functions[index])) {
+                continue;
+            }
             for inst in insts(&self.program.functions[index]).into_iter().rev() {
                 if is_removable(&self.program.functions[index], inst) {
                     let mut candidate = self.program.clone();
@@ -123,7 +129,7 @@ impl<'a> Shrinker<'a> {
     fn remove_uncalled_functions(&mut self) {
         for index in (0..self.program.entry()).rev() {
             let mut candidate = self.program.clone();
-            let name = crate::program::external_name(&candidate.functions.remove(index));
+            let name = external_name(&candidate.functions.remove(index));
             let is_used = candidate.functions.iter().any(|function| {
                 let dfg = &function.dfg;
                 insts(function).into_iter().any(|inst| {

@@ -1,12 +1,12 @@
 //! What the cargo-fuzz targets check. Each panics on a fault.
 
-use crate::compile::{compile_all, compiler};
 use crate::{Families, Generator, Harness, Target};
 use powerlift::Cpu;
 use powerlift_runner::Source;
 use std::sync::{LazyLock, Mutex};
 
 static GENERATOR: LazyLock<Generator> = LazyLock::new(|| Generator::new(Families::all()));
+static HARNESS: LazyLock<Mutex<Harness>> = LazyLock::new(Mutex::default);
 
 /// The target that the first byte chooses, and the other bytes.
 fn split_target(bytes: &[u8]) -> (Target, &[u8]) {
@@ -17,7 +17,6 @@ fn split_target(bytes: &[u8]) -> (Target, &[u8]) {
 
 /// The program of these bytes does on every CPU at both levels what it does on the references.
 pub fn differential(bytes: &[u8]) {
-    static HARNESS: LazyLock<Mutex<Harness>> = LazyLock::new(Mutex::default);
     let mut harness = HARNESS.lock().expect("no earlier fault");
     if let Err(report) = harness.check_generated(&GENERATOR, bytes, &Target::both_levels(&Cpu::ALL))
     {
@@ -29,12 +28,23 @@ pub fn differential(bytes: &[u8]) {
 pub fn compile(bytes: &[u8]) {
     let (target, bytes) = split_target(bytes);
     let program = GENERATOR.program(bytes);
-    let mut compiler = compiler(&program, target);
+    let mut compiler = program.compiler(target);
     let [fresh, used] = [(); 2].map(|()| {
-        compile_all(&mut compiler, &program)
+        program
+            .compile(&mut compiler)
             .unwrap_or_else(|error| panic!("{target}: {}", error.describe()))
     });
     assert!(fresh == used, "{target}: the code differs the second time");
+}
+
+/// The checker accepts the allocation of the control flow and constraints of these bytes.
+pub fn regalloc(bytes: &[u8]) {
+    crate::allocation::check(bytes);
+}
+
+/// The instructions and distant labels of these bytes encode as `llvm-mc`'s, and branches land.
+pub fn assemble(bytes: &[u8]) {
+    crate::assembly::check(&mut HARNESS.lock().expect("no earlier fault"), bytes);
 }
 
 /// These bytes, read as a CLIF file, yield code or an error for each architecture.

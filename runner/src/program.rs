@@ -123,14 +123,19 @@ impl Program {
         unit.usable.then_some(unit.address)
     }
 
-    /// The function and offset of `address`, and its trap code if it may trap.
-    pub(crate) fn locate(&self, address: u64) -> Option<(&str, u32, Option<TrapCode>)> {
-        let (name, unit) = self.names.iter().zip(&self.units).find(|(_, unit)| {
+    /// The index of the function that holds `address`, and the offset there.
+    pub(crate) fn function_at(&self, address: u64) -> Option<(usize, u32)> {
+        let index = self.units[..self.names.len()].iter().position(|unit| {
             (unit.address..unit.address + unit.code.code.len() as u64).contains(&address)
         })?;
-        let offset = (address - unit.address) as u32;
-        let trap = unit.code.traps.iter().find(|trap| trap.offset == offset);
-        Some((name, offset, trap.map(|trap| trap.code)))
+        Some((index, (address - self.units[index].address) as u32))
+    }
+
+    /// The function and offset of `address`, and its trap code if it may trap.
+    pub(crate) fn locate(&self, address: u64) -> Option<(&str, u32, Option<TrapCode>)> {
+        let (index, offset) = self.function_at(address)?;
+        let trap = (self.compiled(index).traps.iter()).find(|trap| trap.offset == offset);
+        Some((&self.names[index], offset, trap.map(|trap| trap.code)))
     }
 
     fn add_functions(&mut self, compiler: &mut GuestCompiler, functions: &[Function]) {

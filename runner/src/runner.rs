@@ -8,6 +8,7 @@ use cranelift_codegen::ir::TrapCode;
 use powerlift::Cpu;
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
+use tempfile::NamedTempFile;
 
 /// Why a call has no results.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,6 +34,7 @@ pub struct Runner {
     guest: Option<Guest>,
     loaded: Option<u64>,
     timeout: Duration,
+    log: Option<NamedTempFile>,
 }
 
 impl Runner {
@@ -47,12 +49,35 @@ impl Runner {
 
     /// Starts a guest: natively if the host can run `cpu`'s code, and otherwise under QEMU.
     pub fn new(cpu: Cpu) -> Result<Self, StartError> {
+        Self::start(cpu, None)
+    }
+
+    /// Starts a slower guest, always under QEMU, that can say what it has [`executed`](Self::executed).
+    pub fn with_log(cpu: Cpu) -> Result<Self, StartError> {
+        let log = NamedTempFile::new().map_err(|error| StartError::Failed(cpu, error.into()))?;
+        Self::start(cpu, Some(log))
+    }
+
+    fn start(cpu: Cpu, log: Option<NamedTempFile>) -> Result<Self, StartError> {
         Ok(Self {
             cpu,
-            guest: Some(Guest::start(cpu)?),
+            guest: Some(Guest::start(cpu, log.as_ref().map(NamedTempFile::path))?),
             loaded: None,
             timeout: Self::DEFAULT_TIMEOUT,
+            log,
         })
+    }
+
+    /// The function and offset of each instruction in the basic blocks that have been entered.
+    ///
+    /// It must be asked once for each program, before a call of the next.
+    pub fn executed(&mut self, program: &Program) -> io::Result<Vec<(usize, u32)>> {
+        let text = io::read_to_string(self.log.as_mut().ok_or(ErrorKind::Unsupported)?)?;
+        let place = |line: &str| {
+            let (address, _) = line.strip_prefix("0x")?.split_once(':')?;
+            program.function_at(u64::from_str_radix(address, 16).ok()?)
+        };
+        Ok(text.lines().filter_map(place).collect())
     }
 
     /// Sets how long each call may take.
@@ -93,7 +118,8 @@ impl Runner {
             Some(guest) => guest,
             None => {
                 self.loaded = None;
-                Guest::start(self.cpu).map_err(|error| Failure::Crash(error.to_string()))?
+                Guest::start(self.cpu, self.log.as_ref().map(NamedTempFile::path))
+                    .map_err(|error| Failure::Crash(error.to_string()))?
             }
         };
         let mut exchange = || {

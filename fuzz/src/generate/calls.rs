@@ -6,7 +6,8 @@ use super::{Generator, Layout};
 use crate::Family;
 use cranelift_codegen::ir::{
     AbiParam, ArgumentPurpose, Block, BlockArg, ExceptionTableData, ExceptionTableItem,
-    ExceptionTag, ExtFuncData, FuncRef, InstBuilder, SigRef, Signature, Type, Value, types::*,
+    ExceptionTag, ExtFuncData, FuncRef, Function, InstBuilder, SigRef, Signature, Type, Value,
+    types::*,
 };
 use cranelift_codegen::isa::CallConv;
 
@@ -106,6 +107,10 @@ impl Body<'_, '_, '_> {
                 _ => self.value(parameter.value_type, 0),
             });
         }
+        Some(self.aim(function, arguments))
+    }
+
+    fn aim(&mut self, function: &Function, arguments: Vec<Value>) -> Call {
         let signature = self.builder.import_signature(function.signature.clone());
         let callee = self.builder.import_function(ExtFuncData {
             name: crate::program::external_name(function),
@@ -117,12 +122,12 @@ impl Body<'_, '_, '_> {
             .choices
             .percent(30)
             .then(|| self.builder.ins().func_addr(I64, callee));
-        Some(Call {
+        Call {
             callee,
             signature,
             pointer,
             arguments,
-        })
+        }
     }
 
     pub fn call(&mut self) {
@@ -132,7 +137,8 @@ impl Body<'_, '_, '_> {
         let convention = self.builder.func.dfg.signatures[call.signature].call_conv;
         let catches = self.generator.has(Family::Exceptions) && convention.supports_exceptions();
         if self.choices.percent(35) && catches {
-            return self.try_call(&call);
+            let handlers = self.choices.below(3);
+            return self.try_call(&call, handlers);
         }
         let inst = match call.pointer {
             Some(pointer) => {
@@ -154,8 +160,24 @@ impl Body<'_, '_, '_> {
         }
     }
 
-    /// Nothing throws, but the handlers keep values alive across the call and must compile.
-    fn try_call(&mut self, call: &Call) {
+    /// Calls the thrower, which goes to one of the handlers if a condition holds.
+    pub fn maybe_throw(&mut self) {
+        let thrower = self.layout.thrower.as_ref().expect("the program has one");
+        let condition = self.condition();
+        let [first, second] = [(); 2].map(|()| self.value(I64, 1));
+        let handlers = 1 + self.choices.below(3);
+        let chosen = i64::from(self.choices.below(handlers));
+        // No instruction may name the entry block.
+        let block = self.block();
+        self.jump(block);
+        self.builder.switch_to_block(block);
+        let handler = (self.builder.ins()).get_exception_handler_address(I64, block, chosen);
+        let handler = self.builder.ins().select(condition, handler, self.zero);
+        let call = self.aim(thrower, vec![handler, first, second]);
+        self.try_call(&call, handlers);
+    }
+
+    fn try_call(&mut self, call: &Call, handlers: u32) {
         let returns = self.builder.func.dfg.signatures[call.signature]
             .returns
             .clone();
@@ -169,7 +191,7 @@ impl Body<'_, '_, '_> {
             .collect();
         let normal_return = self.builder.func.dfg.block_call(normal, &passed);
 
-        let handlers: Vec<Block> = (0..self.choices.below(3)).map(|_| self.block()).collect();
+        let handlers: Vec<Block> = (0..handlers).map(|_| self.block()).collect();
         let mut items = Vec::new();
         if self.choices.percent(25) {
             items.push(ExceptionTableItem::Context(self.memory));
@@ -205,6 +227,7 @@ impl Body<'_, '_, '_> {
         for handler in handlers {
             let payloads = self.builder.block_params(handler).to_vec();
             self.builder.switch_to_block(handler);
+            self.count_trip();
             self.keep_most(&payloads);
             self.jump(join);
         }

@@ -164,6 +164,7 @@ impl<'bytes> Body<'_, 'bytes, '_> {
         let nests = u32::from(self.nesting < MOST_NESTING);
         let in_loop = u32::from(!self.loops.is_empty());
         let calls = u32::from(!self.callees.is_empty());
+        let throws = u32::from(self.layout.thrower.is_some());
         let bulk = u32::from(self.generator.has(Family::Bulk));
         let statement = self.choices.weighted::<fn(&mut Self)>(&[
             (30, Self::record_expression),
@@ -175,6 +176,7 @@ impl<'bytes> Body<'_, 'bytes, '_> {
             (2, Self::early_return),
             (4 * bulk, Self::bulk_operation),
             (14 * calls, Self::call),
+            (6 * throws, Self::maybe_throw),
             (6 * in_loop, Self::leave_iteration),
             (8 * nests, Self::if_else),
             (2 * nests, Self::switch),

@@ -12,11 +12,11 @@ mod idioms;
 mod loops;
 mod memory;
 
-use crate::{Families, Family, OPERATIONS, Operation, Program, TYPES, bits};
+use crate::{Families, Family, OPERATIONS, Operation, Program, TYPES, bits, throw};
 pub(crate) use choices::Choices;
-use cranelift_codegen::ir::{Opcode, Type, types};
+use cranelift_codegen::ir::{Function, Opcode, Type, types};
 use function::{Body, Callee};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ const LOG_BYTES: u32 = 1024;
 /// Settings that a program may be compiled with, none of which changes its outcome.
 const SETTINGS: [&[(&str, &str)]; 4] = [
     &[],
-    &[("preserve_frame_pointers", "true")],
+    &[throw::SETTING],
     &[
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
@@ -103,6 +103,7 @@ impl Generator {
             return common.build(choices);
         }
         let settings = choices.pick(&SETTINGS).to_vec();
+        let may_throw = self.has(Family::Exceptions) && settings.contains(&throw::SETTING);
         let data_seed: u64 = choices.any();
         let data_bytes = if self.has(Family::Bulk) && choices.percent(8) {
             9216
@@ -114,6 +115,7 @@ impl Generator {
         let layout = Layout {
             palette,
             data_bytes,
+            thrower: may_throw.then(throw::thrower),
         };
 
         let calls = !self.families.is_disjoint(
@@ -134,11 +136,8 @@ impl Generator {
         }
         let signature = Program::entry_signature();
         let entry = Body::generate(self, choices, &layout, &callees, "entry", signature).function;
-        let functions = callees
-            .into_iter()
-            .map(|callee| callee.function)
-            .chain([entry])
-            .collect();
+        let callees = callees.into_iter().map(|callee| callee.function);
+        let functions = chain!(layout.thrower.clone(), callees, [entry]).collect();
         let inputs = [data_seed, !data_seed]
             .map(|seed| layout.initial_memory(seed))
             .into();
@@ -169,6 +168,7 @@ struct Layout {
     palette: Vec<Type>,
     /// The bytes of memory after the log.
     data_bytes: u32,
+    thrower: Option<Function>,
 }
 
 impl Layout {

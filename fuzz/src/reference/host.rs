@@ -1,5 +1,6 @@
 //! Runs a program through Cranelift's x86-64 back end, in a child process that is free to trap.
 
+use crate::compile::number;
 use crate::panics::without_panic;
 use crate::{Families, Family, Outcome, Program};
 use cranelift_codegen::ir::{
@@ -190,7 +191,7 @@ impl Drop for Image {
 
 /// Numbers the callees as the module does, and replaces what only AArch64 has.
 fn adapt(function: &mut Function, program: &Program) {
-    bind_names(function, |name| program.number(name));
+    bind_names(function, |name| number(&program.functions, name));
     let stencil = &mut function.stencil;
     for signature in stencil
         .dfg

@@ -4,6 +4,7 @@ use super::integer;
 use super::operations::{evaluate, in_byte_order, widen};
 use crate::operation::accessed_type;
 use crate::program::external_name;
+use crate::throw::is_thrower;
 use crate::{Outcome, Program};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
@@ -23,6 +24,7 @@ pub fn interpret(program: &Program, input: &[u8]) -> Outcome {
         functions: &program.functions,
         memory,
         steps: 0,
+        handler: 0,
     };
     let results = machine.call(program.entry(), vec![Runner::MEMORY_ADDRESS.into(), 0]);
     Outcome {
@@ -42,6 +44,8 @@ struct Machine<'a> {
     /// The program's memory, where a [`Runner`] has it, and then the stack, which grows upwards.
     memory: Vec<Option<u8>>,
     steps: u64,
+    /// The handler that the latest call has thrown to, or 0.
+    handler: usize,
 }
 
 struct Frame<'a> {
@@ -65,8 +69,7 @@ impl Frame<'_> {
         let pool = &self.function.dfg.value_lists;
         let arguments = target.args(pool).map(|argument| match argument {
             BlockArg::Value(value) => self.get(value),
-            BlockArg::TryCallRet(index) => returned[index as usize],
-            BlockArg::TryCallExn(_) => unreachable!("nothing throws"),
+            BlockArg::TryCallRet(index) | BlockArg::TryCallExn(index) => returned[index as usize],
         });
         Step::Jump(target.block(pool), arguments.collect())
     }
@@ -88,6 +91,10 @@ impl Machine<'_> {
             .functions
             .get(index)
             .ok_or_else(|| undefined("a call of no function"))?;
+        if is_thrower(&external_name(function)) {
+            self.handler = arguments.remove(0) as usize;
+            return Ok(arguments);
+        }
         let callers_stack = self.memory.len();
         let mut frame = Frame {
             function,
@@ -160,12 +167,17 @@ impl Machine<'_> {
             Data::FuncAddr { func_ref, .. } => {
                 [self.find(&dfg.ext_funcs[func_ref].name)? as u128, 0]
             }
+            // A handler's address is its number, from 1.
+            Data::ExceptionHandlerAddress { imm, .. } => [imm.bits() as u128 + 1, 0],
             _ if data.opcode().is_call() => {
                 let returned = self.make_call(frame.function, data, all_operands())?;
+                let handler = std::mem::take(&mut self.handler).checked_sub(1);
                 frame.set(dfg.inst_results(inst), &returned);
                 return Ok(match data.exception_table() {
                     Some(table) => {
-                        frame.edge(*dfg.exception_tables[table].normal_return(), &returned)
+                        let table = &dfg.exception_tables[table];
+                        let thrown = handler.map(|index| &table.all_branches()[index]);
+                        frame.edge(*thrown.unwrap_or(table.normal_return()), &returned)
                     }
                     None if data.opcode().is_return() => Step::Return(returned),
                     None => Step::Next,

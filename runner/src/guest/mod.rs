@@ -16,6 +16,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -114,15 +115,19 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
-    pub(crate) fn start(cpu: Cpu) -> Result<Self, StartError> {
+    /// With a `log`, it runs under QEMU, which lists there each instruction that it first reaches.
+    pub(crate) fn start(cpu: Cpu, log: Option<&Path>) -> Result<Self, StartError> {
         let failed = |error: io::Error| StartError::Failed(cpu, error.into());
         let linux = Linux::on(cpu.arch());
         let bytes = executable::build(cpu.arch()).map_err(|e| StartError::Failed(cpu, e))?;
         let path = save_executable(&bytes).map_err(failed)?;
         let native = powerlift::native::cpu().is_some_and(|host| {
-            host.arch() == cpu.arch() && host.features().contains(cpu.features())
+            log.is_none() && host.arch() == cpu.arch() && host.features().contains(cpu.features())
         });
         let mut command = Command::new(if native { &*path } else { linux.qemu.as_ref() });
+        if let Some(log) = log {
+            command.args(["-d", "in_asm", "-D"]).arg(log);
+        }
         if !native {
             command.args(["-cpu", linux::qemu_model(cpu)]).arg(&path);
         }

@@ -1,10 +1,9 @@
-//! Every opcode, with every type of up to 128 bits, on every CPU.
+//! Every opcode, with every type of up to 128 bits, on every CPU. `differential.rs` runs most of them.
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Opcode, Type, UserExternalName, types::I64};
-use cranelift_codegen::settings::OptLevel;
 use powerlift::{Binding, Compiler, Cpu, Options, Scope};
-use powerlift_fuzz::{FOREIGN_OPCODES, Families, Harness, OPERATIONS, TYPES, Target, Walk};
+use powerlift_fuzz::{FOREIGN_OPCODES, OPERATIONS, TYPES, Target};
 use powerlift_runner::{Source, bind_names};
 use std::collections::HashSet;
 
@@ -31,20 +30,6 @@ fn each_opcode_is_tested_or_belongs_to_another_machine() {
         .filter(|o| !covered.contains(o))
         .collect();
     assert_eq!(rest, FOREIGN_OPCODES.into());
-}
-
-#[test]
-fn every_operation_gives_what_the_references_give() {
-    let targets = Cpu::ALL.map(|cpu| Target {
-        cpu,
-        level: OptLevel::None,
-    });
-    let mut harness = Harness::default();
-    for operation in OPERATIONS.iter() {
-        Walk::new(operation, Families::all(), 1, 0)
-            .check(&mut harness, &targets)
-            .unwrap();
-    }
 }
 
 #[test]
