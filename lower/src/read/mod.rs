@@ -20,7 +20,7 @@ pub(crate) struct Tables {
     /// The node of each CLIF value.
     pub(crate) values: Vec<Node>,
     /// The offset of each sized stack slot, and then of each dynamic one.
-    slots: Vec<Option<i64>>,
+    slots: Vec<i64>,
     arrivals: Vec<Arrivals>,
     /// For each edge, the one before it into the same block.
     earlier_arrivals: Vec<u32>,
@@ -63,10 +63,6 @@ pub(crate) fn read(
     (tables.arrivals).resize(graph.function.blocks.len(), Arrivals::NONE);
     (tables.earlier_arrivals).resize(graph.function.edges.len(), NONE);
     tables.slots.clear();
-    (tables.slots).resize(
-        source.sized_stack_slots.len() + source.dynamic_stack_slots.len(),
-        None,
-    );
     tables.return_areas.clear();
     tables.positions.clear();
     let mut reader = Reader {
@@ -93,16 +89,25 @@ pub(crate) fn read(
 }
 
 impl Reader<'_> {
-    /// The offset of the slot of that number, which takes room only once something names it.
+    /// The offset of the slot of that number. Slots take room only once something names one.
     fn slot_offset(&mut self, number: usize) -> i64 {
-        let sized = (self.source.sized_stack_slots).get(ir::StackSlot::from_u32(number as u32));
-        *self.tables.slots[number].get_or_insert_with(|| {
+        if self.tables.slots.is_empty() {
+            self.place_slots();
+        }
+        self.tables.slots[number]
+    }
+
+    /// Keeps their order, since CLIF written for Cranelift may run on from one into the next.
+    fn place_slots(&mut self) {
+        for slot in self.source.sized_stack_slots.values() {
             // The stack is aligned to 16 bytes. A slot that wants more has room to round its address up.
-            let (size, shift) = sized.map_or((16, 4), |slot| (slot.size, slot.align_shift));
-            let alignment = 1_u64 << shift.min(40);
-            let size = u64::from(size) + alignment.saturating_sub(16);
-            self.graph.new_slot(size, alignment)
-        })
+            let alignment = 1_u64 << slot.align_shift.min(40);
+            let size = u64::from(slot.size) + alignment.saturating_sub(16);
+            self.tables.slots.push(self.graph.new_slot(size, alignment));
+        }
+        for _ in self.source.dynamic_stack_slots.values() {
+            self.tables.slots.push(self.graph.new_slot(16, 16));
+        }
     }
 
     fn slot_address(&mut self, slot: ir::StackSlot, offset: i64) -> Node {
