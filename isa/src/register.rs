@@ -176,44 +176,39 @@ impl Class {
 }
 
 /// A set of physical registers, which iterates in ascending order.
+///
+/// It has a word for each bank: the general registers, and the vector registers.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct RegSet(u128);
+pub struct RegSet([u64; 2]);
 
 impl RegSet {
     /// No register.
-    pub const EMPTY: Self = Self(0);
+    pub const EMPTY: Self = Self([0; 2]);
     /// Every register.
-    pub const ALL: Self = Self(u128::MAX);
+    pub const ALL: Self = Self([u64::MAX; 2]);
 
     /// The general registers from `first` to `last`.
     pub const fn gprs(first: u8, last: u8) -> Self {
-        Self((2 << last) - (1 << first))
+        Self([u64::MAX << first & u64::MAX >> (63 - last), 0])
     }
 
     /// The vector registers from `first` to `last`.
     pub const fn vectors(first: u8, last: u8) -> Self {
-        Self(Self::gprs(first, last).0 << 64)
+        Self([0, Self::gprs(first, last).0[0]])
     }
 
     /// The set of one register.
     #[inline]
     pub const fn of(register: PhysReg) -> Self {
-        // A shift of 128 bits takes several instructions.
-        const SINGLES: &[u128; PhysReg::COUNT] = &{
-            let (mut singles, mut index) = ([0; PhysReg::COUNT], 0);
-            while index < PhysReg::COUNT {
-                singles[index] = 1 << index;
-                index += 1;
-            }
-            singles
-        };
-        Self(SINGLES[register.index()])
+        Self::from_mask(register.index() as u8, 1)
     }
 
-    /// The registers from number `first` on whose bits are set in `mask`.
+    /// The registers from number `first` on whose bits are set in `mask`, within one bank.
     #[inline]
     pub const fn from_mask(first: u8, mask: u32) -> Self {
-        Self((mask as u128) << first)
+        let word = (mask as u64) << (first % 64);
+        let vectors = word * (first / 64) as u64;
+        Self([word ^ vectors, vectors])
     }
 
     /// This set and one more register.
@@ -225,37 +220,76 @@ impl RegSet {
     /// The members of either set.
     #[inline]
     pub const fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
+        Self([self.0[0] | other.0[0], self.0[1] | other.0[1]])
+    }
+
+    /// Adds `register`.
+    #[inline]
+    pub fn insert(&mut self, register: PhysReg) {
+        self.0[register.index() / 64] |= 1 << register.number();
+    }
+
+    /// Takes `register` out.
+    #[inline]
+    pub fn remove(&mut self, register: PhysReg) {
+        self.0[register.index() / 64] &= !(1 << register.number());
     }
 
     /// Whether `register` is a member.
     #[inline]
     pub const fn contains(self, register: PhysReg) -> bool {
-        self.0 & Self::of(register).0 != 0
+        let word = if register.is_vector() {
+            self.0[1]
+        } else {
+            self.0[0]
+        };
+        word >> register.number() & 1 != 0
     }
 
     /// Whether it has no member.
     #[inline]
     pub const fn is_empty(self) -> bool {
-        self.0 == 0
+        self.0[0] | self.0[1] == 0
     }
 
     /// How many members it has.
     #[inline]
     pub const fn size(self) -> u32 {
-        self.0.count_ones()
+        self.0[0].count_ones() + self.0[1].count_ones()
     }
 
     /// The member with the lowest number.
     #[inline]
     pub fn lowest(self) -> Option<PhysReg> {
-        (!self.is_empty()).then(|| PhysReg(self.0.trailing_zeros() as u8))
+        match self.0 {
+            [0, 0] => None,
+            [0, vectors] => Some(PhysReg::vector(vectors.trailing_zeros() as u8)),
+            [gprs, _] => Some(PhysReg::gpr(gprs.trailing_zeros() as u8)),
+        }
     }
 
     /// The member with the highest number.
     #[inline]
     pub fn highest(self) -> Option<PhysReg> {
-        self.0.checked_ilog2().map(|number| PhysReg(number as u8))
+        match self.0 {
+            [0, 0] => None,
+            [gprs, 0] => Some(PhysReg::gpr(gprs.ilog2() as u8)),
+            [_, vectors] => Some(PhysReg::vector(vectors.ilog2() as u8)),
+        }
+    }
+
+    /// The highest register for `width` that is in all of `within` and none of `without`.
+    ///
+    /// It reads only that bank's words, which is much quicker than to combine the sets.
+    #[inline(always)]
+    pub fn highest_of(width: Width, within: [&Self; 2], without: [&Self; 2]) -> Option<PhysReg> {
+        let bank = usize::from(width != Width::Integer);
+        let ([a, b], [c, d]) = (
+            within.map(|set| set.0[bank]),
+            without.map(|set| set.0[bank]),
+        );
+        let number = (a & b & !(c | d)).checked_ilog2()?;
+        Some(PhysReg(64 * bank as u8 + number as u8))
     }
 }
 
@@ -265,14 +299,17 @@ impl Iterator for RegSet {
     #[inline]
     fn next(&mut self) -> Option<PhysReg> {
         let lowest = self.lowest()?;
-        self.0 &= self.0 - 1;
+        self.0 = match self.0 {
+            [0, vectors] => [0, vectors & (vectors - 1)],
+            [gprs, vectors] => [gprs & (gprs - 1), vectors],
+        };
         Some(lowest)
     }
 
     /// Takes a bank at a time, which is much quicker than `next`.
     #[inline(always)]
     fn for_each<F: FnMut(PhysReg)>(self, mut visit: F) {
-        let (mut bank, mut rest, mut first) = (self.0 as u64, (self.0 >> 64) as u64, 0);
+        let ([mut bank, mut rest], mut first) = (self.0, 0);
         loop {
             while bank != 0 {
                 visit(PhysReg(first + bank.trailing_zeros() as u8));
@@ -305,7 +342,7 @@ macro_rules! set_operator {
 
             #[inline]
             fn $method(self, other: Self) -> Self {
-                Self($operation(self.0, other.0))
+                Self([0, 1].map(|bank| $operation(self.0[bank], other.0[bank])))
             }
         }
 
@@ -318,6 +355,6 @@ macro_rules! set_operator {
     };
 }
 
-set_operator!(BitOr bitor, BitOrAssign bitor_assign, u128::bitor);
-set_operator!(BitAnd bitand, BitAndAssign bitand_assign, u128::bitand);
-set_operator!(Sub sub, SubAssign sub_assign, |a: u128, b: u128| a & !b);
+set_operator!(BitOr bitor, BitOrAssign bitor_assign, u64::bitor);
+set_operator!(BitAnd bitand, BitAndAssign bitand_assign, u64::bitand);
+set_operator!(Sub sub, SubAssign sub_assign, |a: u64, b: u64| a & !b);

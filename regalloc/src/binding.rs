@@ -72,7 +72,7 @@ impl Allocator {
         let value = self.values[reg];
         let is_kept_anyway = value.is_recomputable || !self.registers.dirty.contains(register);
         let refuge = match is_call {
-            false => self.choose(reg, self.free_among(safe)),
+            false => self.choose(reg, &safe),
             true if is_kept_anyway && value.next_use > self.here.end => None,
             true if function.blocks[self.here.block].is_cold => {
                 (self.free_among(safe) & self.registers.written).highest()
@@ -114,7 +114,10 @@ impl Allocator {
             let value = &self.values[reg];
             let has_call_ahead = |to: u32| {
                 let successor = &function.blocks[to as usize];
-                (self.liveness.entering(value, to as usize, successor)).has_call_ahead
+                self.liveness
+                    .entrance(to as usize, successor)
+                    .presence(value)
+                    .has_call_ahead
             };
             if value.crosses_call
                 && function.edges[block.edges]

@@ -53,7 +53,12 @@ impl Allocator {
         });
         unsaved.for_each(|register| {
             let reg = exit.occupant(register);
-            if self.liveness.entering(&values[reg], to, block).is_live {
+            if self
+                .liveness
+                .entrance(to, block)
+                .presence(&values[reg])
+                .is_live
+            {
                 (self.edge_moves).push(Draft::save(values, reg, register, edge.frequency));
             }
         });

@@ -1,7 +1,7 @@
 //! Chooses which values are in which registers when a block starts.
 
 use crate::Allocator;
-use crate::value::{Point, end_of};
+use crate::value::{Point, Values, end_of};
 use powerlift_isa::mir::{Function, Loop, NONE};
 use powerlift_isa::{PhysReg, Reg, RegSet};
 
@@ -64,15 +64,15 @@ impl Allocator {
             self.release_all();
             self.registers.restore(self.states.exit_of(from));
         }
+        let (values, entrance) = (&mut self.values.0[..], self.liveness.entrance(index, block));
         self.registers.occupied.for_each(|register| {
-            let value = &mut self.values[self.registers.occupant(register)];
-            let is_live = self.liveness.entering(value, index, block).is_live;
-            value.register = is_live.then_some(register);
-            dead |= if is_live {
-                RegSet::EMPTY
+            let value = &mut values[Values::index_of(self.registers.occupant(register))];
+            if entrance.presence(value).is_live {
+                value.register = Some(register);
             } else {
-                RegSet::of(register)
-            };
+                value.register = None;
+                dead.insert(register);
+            }
         });
 
         // A parameter would like the register of its likeliest argument.
@@ -104,7 +104,13 @@ impl Allocator {
         let considered = if has_calls { RegSet::ALL } else { sheltered };
         for register in considered & self.registers.occupied & self.file.call_clobbers.whole {
             let value = &self.values[self.registers.occupant(register)];
-            if value.crosses_call && self.liveness.entering(value, index, block).has_call_ahead {
+            if value.crosses_call
+                && self
+                    .liveness
+                    .entrance(index, block)
+                    .presence(value)
+                    .has_call_ahead
+            {
                 self.shelter_at_join(register, has_calls);
             }
         }
@@ -179,7 +185,7 @@ impl Allocator {
                     continue;
                 }
                 let (bank, home) = (value.width.bank(), value.home);
-                let mut choice = self.choose(reg, self.free_among(bank));
+                let mut choice = self.choose(reg, &bank);
                 if must_be_home && choice != home {
                     continue;
                 } else if !must_be_home && choice.is_none() {
@@ -245,7 +251,7 @@ impl Allocator {
                 };
                 self.release(idle);
             }
-            if let Some(register) = self.choose(reg, self.free_among(suitable)) {
+            if let Some(register) = self.choose(reg, &suitable) {
                 self.occupy(register, reg, false);
             }
         }

@@ -4,7 +4,7 @@ use crate::Allocator;
 use crate::moves::Draft;
 use crate::value::{NO_HINT, Value};
 use powerlift_isa::mir::Function;
-use powerlift_isa::{PhysReg, Reg, RegSet};
+use powerlift_isa::{PhysReg, Reg, RegSet, RegisterFile};
 
 /// How many values along a chain of block parameters a hint is sought.
 const HINT_DEPTH: usize = 4;
@@ -21,6 +21,8 @@ pub(crate) struct Registers {
     pub(crate) reserved: RegSet,
     /// Every register that has held a value.
     pub(crate) written: RegSet,
+    /// For each width, the preferred registers that need no saving.
+    plain: [RegSet; 3],
 }
 
 impl Default for Registers {
@@ -31,12 +33,14 @@ impl Default for Registers {
             dirty: RegSet::EMPTY,
             reserved: RegSet::EMPTY,
             written: RegSet::EMPTY,
+            plain: [RegSet::EMPTY; 3],
         }
     }
 }
 
 impl Registers {
-    pub(crate) fn reset(&mut self) {
+    pub(crate) fn reset(&mut self, file: &RegisterFile) {
+        self.plain = (file.preferred).map(|preferred| preferred & file.volatile & file.allocatable);
         [self.occupied, self.dirty, self.reserved, self.written] = [RegSet::EMPTY; 4];
     }
 
@@ -44,18 +48,31 @@ impl Registers {
     pub(crate) fn occupant(&self, register: PhysReg) -> Reg {
         self.occupants[register.index()]
     }
+
+    #[inline(always)]
+    fn occupy(&mut self, register: PhysReg, reg: Reg, value: &mut Value, is_dirty: bool) {
+        value.register = Some(register);
+        self.occupants[register.index()] = reg;
+        self.written.insert(register);
+        self.occupied.insert(register);
+        if is_dirty && !value.is_recomputable {
+            self.dirty.insert(register);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn vacate(&mut self, register: PhysReg, value: &mut Value) {
+        value.register = None;
+        self.occupied.remove(register);
+        self.dirty.remove(register);
+    }
 }
 
 impl Allocator {
     #[inline]
     pub(crate) fn occupy(&mut self, register: PhysReg, reg: Reg, is_dirty: bool) {
-        self.registers.written |= RegSet::of(register);
-        self.values[reg].register = Some(register);
-        self.registers.occupants[register.index()] = reg;
-        self.registers.occupied |= RegSet::of(register);
-        if is_dirty && !self.values[reg].is_recomputable {
-            self.registers.dirty |= RegSet::of(register);
-        }
+        self.registers
+            .occupy(register, reg, &mut self.values[reg], is_dirty);
     }
 
     /// Forgets what `register` holds.
@@ -66,9 +83,7 @@ impl Allocator {
 
     #[inline]
     pub(crate) fn release_value(&mut self, reg: Reg, register: PhysReg) {
-        self.values[reg].register = None;
-        self.registers.occupied -= RegSet::of(register);
-        self.registers.dirty -= RegSet::of(register);
+        self.registers.vacate(register, &mut self.values[reg]);
     }
 
     /// Forgets what every register holds.
@@ -109,7 +124,7 @@ impl Allocator {
     /// An empty register among `allowed` for `reg`, which is emptied if need be.
     #[inline(always)]
     pub(crate) fn take(&mut self, function: &Function, reg: Reg, allowed: RegSet) -> PhysReg {
-        match self.choose(reg, self.free_among(allowed)) {
+        match self.choose(reg, &allowed) {
             Some(register) => register,
             None => self.make_room(function, allowed),
         }
@@ -124,17 +139,27 @@ impl Allocator {
         victim
     }
 
-    /// The best of the `free` registers for `reg`.
+    /// The best of the empty registers among `allowed` for `reg`.
     #[inline(always)]
-    pub(crate) fn choose(&self, reg: Reg, free: RegSet) -> Option<PhysReg> {
+    pub(crate) fn choose(&self, reg: Reg, allowed: &RegSet) -> Option<PhysReg> {
         let value = &self.values[reg];
         if (value.hint != NO_HINT || value.crosses_call || value.home.is_some())
-            && let Some(register) = self.choose_by_hints(value, free)
+            && let Some(register) = self.choose_by_hints(value, self.free_among(*allowed))
         {
             return Some(register);
         }
-        let preferred = free & self.file.volatile & self.file.preferred[value.width as usize];
-        ((preferred - self.registers.reserved).highest()).or_else(|| self.choose_any(free))
+        let Registers {
+            occupied,
+            reserved,
+            plain,
+            ..
+        } = &self.registers;
+        RegSet::highest_of(
+            value.width,
+            [allowed, &plain[value.width as usize]],
+            [occupied, reserved],
+        )
+        .or_else(|| self.choose_any(self.free_among(*allowed)))
     }
 
     fn choose_by_hints(&self, value: &Value, free: RegSet) -> Option<PhysReg> {
@@ -194,8 +219,8 @@ impl Allocator {
     /// Records where `reg` is defined, and suggests that register to the value that it becomes.
     #[inline(always)]
     pub(crate) fn define(&mut self, reg: Reg, register: PhysReg) {
-        self.occupy(register, reg, true);
         let value = &mut self.values[reg];
+        self.registers.occupy(register, reg, value, true);
         value.home = Some(register);
         value.touched = self.here.point();
         let heir = value.hint;

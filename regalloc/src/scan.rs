@@ -32,7 +32,7 @@ impl Here {
 
 impl Allocator {
     pub(crate) fn scan(&mut self, function: &Function) {
-        self.registers.reset();
+        self.registers.reset(&self.file);
         self.states.reset(function);
         self.loop_parameters.clear();
         self.loop_parameters
@@ -76,7 +76,8 @@ impl Allocator {
     #[inline(always)]
     fn assign(&mut self, function: &Function, inst: &Inst, defs: usize, count: usize) {
         let operands = &inst.row().operands;
-        let mut assigned = inst.regs.map(|reg| PhysReg(reg.0 as u8));
+        let mut assigned = Registers::default();
+        (0..count).for_each(|index| assigned[index] = PhysReg(inst.regs[index].0 as u8));
         let mut dies = [false; 4];
         for index in defs..count {
             let reg = inst.regs[index];
@@ -96,8 +97,10 @@ impl Allocator {
         if operands[..defs].iter().any(|operand| operand.tie != 0) {
             (assigned, taken) = self.free_tied_operands(function, inst, assigned, dies);
         }
-        for index in (defs..count).filter(|&index| dies[index]) {
-            self.release_value(inst.regs[index], assigned[index]);
+        for index in defs..count {
+            if dies[index] {
+                self.release_value(inst.regs[index], assigned[index]);
+            }
         }
         for index in (0..defs).filter(|&index| inst.regs[index].is_virtual()) {
             let (reg, operand) = (inst.regs[index], &operands[index]);

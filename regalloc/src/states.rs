@@ -109,12 +109,16 @@ impl State<'_> {
     }
 }
 
-/// Written so that it compiles to vector instructions.
-#[inline]
+/// Written so that it compiles to a few vector instructions.
+#[inline(never)]
 fn equal_lanes(left: &Row, right: &Row) -> u32 {
-    (0..ROW).fold(0, |mask, lane| {
-        mask | u32::from(left[lane] == right[lane]) << lane
-    })
+    /// Multiplying by this gathers the low bits of eight bytes in the top one.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let equal: [u8; ROW] = std::array::from_fn(|lane| u8::from(left[lane] == right[lane]));
+    let (octets, _) = std::hint::black_box(&equal).as_chunks();
+    let gathered =
+        |octet: usize| (u64::from_le_bytes(octets[octet]).wrapping_mul(GATHER) >> 56) as u8;
+    u32::from_le_bytes(std::array::from_fn(gathered))
 }
 
 impl States {

@@ -52,27 +52,25 @@ pub(crate) struct Value {
 }
 
 impl Value {
-    pub(crate) const fn new(width: Width) -> Self {
-        Self {
-            def: 0,
-            end: 0,
-            next_use: NONE,
-            touched: 0,
-            words: 0,
-            bit: 0,
-            hint: NO_HINT,
-            weight: 0.0,
-            store_cost: 0.0,
-            register: None,
-            home: None,
-            width,
-            is_parameter: false,
-            is_argument: false,
-            is_recomputable: false,
-            crosses_call: false,
-            has_slot: false,
-        }
-    }
+    const UNUSED: Self = Self {
+        def: 0,
+        end: 0,
+        next_use: NONE,
+        touched: 0,
+        words: 0,
+        bit: 0,
+        hint: NO_HINT,
+        weight: 0.0,
+        store_cost: 0.0,
+        register: None,
+        home: None,
+        width: Width::Integer,
+        is_parameter: false,
+        is_argument: false,
+        is_recomputable: false,
+        crosses_call: false,
+        has_slot: false,
+    };
 
     pub(crate) fn is_used(&self) -> bool {
         self.end != 0 || self.next_use != NONE
@@ -89,6 +87,19 @@ impl Value {
 pub(crate) struct Values(pub(crate) Vec<Value>);
 
 impl Values {
+    pub(crate) fn reset(&mut self, widths: &[Width]) {
+        // Whole copies of a static are quicker than building each value.
+        static UNUSED: [Value; 32] = [Value::UNUSED; 32];
+        self.0.clear();
+        self.0.reserve(widths.len());
+        for widths in widths.chunks(UNUSED.len()) {
+            let start = self.0.len();
+            self.0.extend_from_slice(&UNUSED[..widths.len()]);
+            (self.0[start..].iter_mut().zip(widths))
+                .for_each(|(value, &width)| value.width = width);
+        }
+    }
+
     #[inline]
     pub(crate) fn index_of(reg: Reg) -> usize {
         reg.index() - PhysReg::COUNT

@@ -84,7 +84,8 @@ impl Allocator {
                 let overlaps = member.0 >= parameters.start
                     || self
                         .liveness
-                        .entering(value, block, &function.blocks[block])
+                        .entrance(block, &function.blocks[block])
+                        .presence(value)
                         .is_live;
                 if overlaps || count == ACTIVE_LIMIT {
                     return;

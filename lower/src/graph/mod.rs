@@ -147,8 +147,35 @@ impl Graph {
     }
 
     /// A node that does what `operation` says.
+    #[inline(always)]
     pub(crate) fn make(&mut self, operation: Operation) -> Node {
-        self.make_inline(operation)
+        let Operation {
+            kind,
+            detail,
+            ty,
+            operands: [x, y, z],
+            number,
+        } = operation;
+        self.make_of_parts((kind, detail), ty, (x, y), z, number)
+    }
+
+    /// The parts travel in registers. To copy a record that was just built would stall the processor.
+    #[inline(never)]
+    fn make_of_parts(
+        &mut self,
+        (kind, detail): (Kind, u8),
+        ty: Type,
+        (x, y): (Node, Node),
+        z: Node,
+        number: i64,
+    ) -> Node {
+        self.make_inline(Operation {
+            kind,
+            detail,
+            ty,
+            operands: [x, y, z],
+            number,
+        })
     }
 
     /// The same for the commonest callers, where much of it folds away.
@@ -179,8 +206,11 @@ impl Graph {
             self.withdraw(node);
             return simpler;
         }
+        let nodes = &mut self.nodes[..];
         for operand in operation.operands {
-            self[operand].uses += 1;
+            if operand != Node::NONE {
+                nodes[operand.0 as usize].uses += 1;
+            }
         }
         if let Some(slot) = slot {
             self.recent[slot] = node;

@@ -46,7 +46,7 @@ impl Area {
 }
 
 /// What a node does. Two equal operations give the same value, if their kind is shared.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Operation {
     pub(crate) kind: Kind,
@@ -55,6 +55,22 @@ pub(crate) struct Operation {
     pub(crate) ty: Type,
     pub(crate) operands: [Node; 3],
     pub(crate) number: i64,
+}
+
+impl PartialEq for Operation {
+    /// Without a branch for each field, since those would be mispredicted.
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        let words = |operation: &Self| {
+            let [x, y, z] = operation.operands.map(|operand| u64::from(operand.0));
+            let head = operation.kind as u64
+                | u64::from(operation.detail) << 8
+                | (operation.ty.index() as u64) << 16;
+            [head | x << 32, y | z << 32, operation.number as u64]
+        };
+        let (ours, theirs) = (words(self), words(other));
+        (0..3).fold(0, |differences, at| differences | ours[at] ^ theirs[at]) == 0
+    }
 }
 
 #[derive(Clone, Copy)]

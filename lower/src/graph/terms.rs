@@ -261,8 +261,13 @@ impl Graph {
     }
 
     /// A constant of any integer type.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn number(&mut self, ty: Type, value: i64) -> Node {
+        self.number_inline(ty, value)
+    }
+
+    #[inline(always)]
+    pub(crate) fn number_inline(&mut self, ty: Type, value: i64) -> Node {
         if ty == I128 {
             let [low, high] = [value, value >> 63].map(|half| self.iconst(I64, half));
             return self.iconcat(I128, low, high);

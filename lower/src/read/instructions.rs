@@ -5,19 +5,32 @@ use crate::graph::{Area, Kind, Node, Operation};
 use crate::{Result, refuse};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, Endianness, InstructionData as Data, MemFlags, Opcode, Value};
-use powerlift_isa::Type;
 use powerlift_isa::types::{
     F16, F32, F64, I8, I8X8, I8X16, I16, I16X4, I32, I32X2, I64, byte_count, lane_count,
 };
+use powerlift_isa::{Origin, Type};
 
 impl Reader<'_> {
+    #[inline(never)]
+    pub(super) fn read_instructions(&mut self, block: ir::Block) -> Result<()> {
+        let (layout, dfg) = (&self.source.layout, self.dfg);
+        let fetch = |inst: ir::Inst| (inst, &dfg.insts[inst]);
+        // Fetching one ahead lets a mispredicted dispatch resolve at once.
+        let mut next = layout.first_inst(block).map(fetch);
+        while let Some((inst, data)) = next {
+            next = layout.next_inst(inst).map(fetch);
+            self.graph.origin = Origin::of(inst);
+            self.read_instruction(inst, data)?;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
-    pub(super) fn read_instruction(&mut self, inst: ir::Inst) -> Result<()> {
-        let data = &self.dfg.insts[inst];
+    fn read_instruction(&mut self, inst: ir::Inst, data: &Data) -> Result<()> {
         match *data {
-            Data::UnaryImm { imm, .. } => {
-                self.read_value(inst, |this, ty| Ok(this.graph.number(ty, imm.bits())))
-            }
+            Data::UnaryImm { imm, .. } => self.read_value(inst, |this, ty| {
+                Ok(this.graph.number_inline(ty, imm.bits()))
+            }),
             Data::Load {
                 opcode,
                 arg,
@@ -331,10 +344,12 @@ impl Reader<'_> {
         let load = Operation::new(Kind::Load, loaded, &[address])
             .with_offset(offset)
             .with_lane(details.readonly().into());
-        let value = self
+        let mut value = self
             .graph
             .trapping(details.trap_code(), |graph| graph.make_inline(load));
-        let mut value = self.in_order(flags, value);
+        if details.explicit_endianness() == Some(Endianness::Big) {
+            value = self.reversed(value);
+        }
         if widening == Kind::Nop {
             return value;
         } else if lane_count(ty) > 1 {

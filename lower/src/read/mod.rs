@@ -190,12 +190,7 @@ impl Reader<'_> {
                 } else {
                     parameters = self.add_parameters(source)?;
                 }
-                let mut next = self.source.layout.first_inst(source);
-                while let Some(inst) = next {
-                    next = self.source.layout.next_inst(inst);
-                    self.graph.origin = Origin::of(inst);
-                    self.read_instruction(inst)?;
-                }
+                self.read_instructions(source)?;
             }
             Role::Preheader => {}
             Role::Resume(call) => self.read_resume(call)?,

@@ -54,17 +54,26 @@ impl<B: Backend> Selector<B> {
     }
 
     /// The register that holds the node's value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put_in_reg(&mut self, node: Node) -> Reg {
-        let data = &self.graph[node];
-        if data.reg != Reg::UNUSED {
-            return data.reg;
-        } else if data.operation.kind.traits().is_constant || data.operation.kind == Kind::Same {
+        match self.graph[node].reg {
+            Reg::UNUSED => self.promise(node),
+            reg => reg,
+        }
+    }
+
+    #[inline(never)]
+    fn promise(&mut self, node: Node) -> Reg {
+        let data = &mut self.graph.nodes[node.0 as usize];
+        if data.operation.kind.traits().is_constant || data.operation.kind == Kind::Same {
             return self.put_elsewhere(node);
         }
-        let reg = self.new_temporary(B::width_of(data.operation.ty), true);
-        self[node].reg = reg;
-        reg
+        let (reg, width) = (
+            Reg(self.temporaries.len() as u32),
+            B::width_of(data.operation.ty),
+        );
+        data.reg = reg;
+        self.new_temporary(width, true)
     }
 
     /// The same for a node that has no register of its own.

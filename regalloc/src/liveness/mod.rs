@@ -2,12 +2,12 @@
 
 mod sets;
 
+pub(crate) use sets::Entrance;
 use sets::Global;
-pub(crate) use sets::Presence;
 
 use crate::value::{NO_HINT, Point, Value, Values, end_of, point};
 use powerlift_isa::mir::{Block, Function, NONE, Span};
-use powerlift_isa::{Effects, Inst, PhysReg, Reg, RegisterFile, Width, pseudo};
+use powerlift_isa::{Effects, Inst, PhysReg, Reg, RegisterFile, Row, Width, pseudo};
 
 /// The use of a value in a block that does not define it.
 #[derive(Clone, Copy)]
@@ -59,13 +59,7 @@ impl Liveness {
         file: &RegisterFile,
         values: &mut Values,
     ) {
-        values.0.clear();
-        (values.0).extend(
-            function.widths[PhysReg::COUNT..]
-                .iter()
-                .copied()
-                .map(Value::new),
-        );
+        values.reset(&function.widths[PhysReg::COUNT..]);
         self.following.resize(function.insts.len(), [NONE; 4]);
         self.following_bound.resize(function.bound.len(), NONE);
         self.following_argument
@@ -126,7 +120,9 @@ impl Liveness {
             row.with_shape(
                 #[inline(always)]
                 |defs, count| {
-                    (0..defs).for_each(|index| walk.definition(inst, index, position, file));
+                    for index in 0..defs {
+                        walk.definition(inst, row, index, position, file);
+                    }
                     for index in (defs..count).rev() {
                         if inst.regs[index].is_virtual() {
                             following[index] = walk.read(inst.regs[index], point(position));
@@ -147,10 +143,10 @@ impl Liveness {
         };
     }
 
-    /// How a value stands at the start of `block`, whose number is `index`.
+    /// The start of `block`, whose number is `index`.
     #[inline(always)]
-    pub(crate) fn entering(&self, value: &Value, index: usize, block: &Block) -> Presence {
-        self.sets.entering(value, index, block)
+    pub(crate) fn entrance(&self, index: usize, block: &Block) -> Entrance<'_> {
+        self.sets.entrance(index, block)
     }
 
     /// Whether a value is live after block `index`, which uses it and is not its last.
@@ -205,8 +201,15 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn definition(&mut self, inst: &Inst, index: usize, position: usize, file: &RegisterFile) {
-        let (reg, row) = (inst.regs[index], inst.row());
+    fn definition(
+        &mut self,
+        inst: &Inst,
+        row: &Row,
+        index: usize,
+        position: usize,
+        file: &RegisterFile,
+    ) {
+        let reg = inst.regs[index];
         if reg.is_virtual() {
             let value = self.write(reg, position);
             value.is_recomputable =

@@ -60,31 +60,49 @@ pub(super) struct Sets {
     cycles: Vec<(u32, u32)>,
 }
 
-impl Sets {
-    /// The words of a block between the value's definition and its end, if it has holes.
-    #[inline(always)]
-    fn words_of(&self, value: &Value, block: usize) -> Option<&Words> {
-        (value.bit != WITHOUT_HOLES)
-            .then(|| &self.words[value.words.wrapping_add(block as u32) as usize])
-    }
+/// The words of a block between the value's definition and its end, if it has holes.
+#[inline(always)]
+fn words_of<'a>(words: &'a [Words], value: &Value, block: u32) -> Option<&'a Words> {
+    (value.bit != WITHOUT_HOLES).then(|| &words[value.words.wrapping_add(block) as usize])
+}
 
+/// The start of a block.
+#[derive(Clone, Copy)]
+pub(crate) struct Entrance<'a> {
+    words: &'a [Words],
+    block: u32,
+    position: u32,
+}
+
+impl Entrance<'_> {
     #[inline(always)]
-    pub(super) fn entering(&self, value: &Value, index: usize, block: &Block) -> Presence {
-        if value.end < 2 * block.insts.start || value.def >= block.insts.start {
+    pub(crate) fn presence(self, value: &Value) -> Presence {
+        if value.end < 2 * self.position || value.def >= self.position {
             return Presence::default();
         }
         let has = |word: u64| word.wrapping_shr(value.bit.into()) & 1 != 0;
-        let words = self.words_of(value, index);
+        let words = words_of(self.words, value, self.block);
         Presence {
             is_live: words.is_none_or(|words| has(words.live_in)),
             has_call_ahead: words.map_or(value.crosses_call, |words| has(words.call_ahead)),
+        }
+    }
+}
+
+impl Sets {
+    #[inline(always)]
+    pub(super) fn entrance(&self, index: usize, block: &Block) -> Entrance<'_> {
+        Entrance {
+            words: &self.words,
+            block: index as u32,
+            position: block.insts.start,
         }
     }
 
     #[inline(always)]
     pub(super) fn is_live_out(&self, value: &Value, index: usize) -> bool {
         let has = |words: &Words| words.live_out.wrapping_shr(value.bit.into()) & 1 != 0;
-        self.words_of(value, index).is_none_or(has)
+        words_of(&self.words, value, index as u32).is_none_or(has)
     }
 
     pub(super) fn compute(
