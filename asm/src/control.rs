@@ -6,7 +6,7 @@ use crate::machine::Machine;
 use crate::{CallSite, Handler, StackMapEntry, Step, TooLarge};
 use gimli::write::CallFrameInstruction;
 use powerlift_isa::mir::{self, Call, NONE};
-use powerlift_isa::{Effects, Inst, Origin, PhysReg, pseudo};
+use powerlift_isa::{Inst, Origin, PhysReg, pseudo};
 
 /// A loop's header is repeated in place of a jump to it if it has no more instructions than this.
 const SHORT_HEADER: usize = 8;
@@ -255,9 +255,7 @@ impl<M: Machine> Emitter<'_, M> {
                     && from.frequency * 4.0 >= block.frequency
             }
         };
-        let is_plain = |inst: &Inst| {
-            !inst.row().effects.contains(Effects::BINDS) && inst.op != pseudo::op::LABEL
-        };
+        let is_plain = |inst: &Inst| !inst.op.binds() && inst.op != pseudo::op::LABEL;
         is_worthwhile && !from.is_cold && !placed.has_prologue && body.iter().all(is_plain)
     }
 

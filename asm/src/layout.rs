@@ -3,7 +3,7 @@
 use crate::Input;
 use crate::frame::Frame;
 use powerlift_isa::mir::{Edge, NONE, Span};
-use powerlift_isa::{Effects, Move, Place, RegSet, pseudo};
+use powerlift_isa::{Move, Place, RegSet, pseudo};
 
 /// A function has its prologue at the top rather than in more places than this.
 const MAX_PROLOGUES: usize = 2;
@@ -186,10 +186,7 @@ impl Layout {
             .enumerate()
             .filter(|(_, block)| block.edges.len() == 2)
         {
-            let is_branch = !function.insts[block.insts.end as usize - 1]
-                .row()
-                .effects
-                .contains(Effects::BINDS);
+            let is_branch = !function.insts[block.insts.end as usize - 1].op.binds();
             for at in block
                 .edges
                 .range()

@@ -19,7 +19,12 @@ pub fn module(table: &Table, first_op: usize) -> String {
     }
     for (row, op) in table.rows.iter().zip(first_op..) {
         let (name, text) = (&row.name, &row.text);
-        ops += &format!("#[doc = \"`{text}`\"] pub const {name}: crate::Op = crate::Op({op});\n");
+        let defs = row.registers(|register| register.is_def).len();
+        let count = defs + row.registers(|register| register.is_use).len();
+        let binds = row.attributes.iter().any(|attribute| attribute == "binds");
+        ops += &format!(
+            "#[doc = \"`{text}`\"] pub const {name}: crate::Op = crate::Op::new({op}, {defs}, {count}, {binds});\n"
+        );
         items += &constructor(row);
     }
     format!(

@@ -298,7 +298,7 @@ impl Function {
     /// The binding of `inst`, if it has one.
     #[inline]
     pub fn binding(&self, inst: &Inst) -> Option<&Binding> {
-        (inst.row().effects.contains(crate::Effects::BINDS)).then(|| &self.bindings[inst.index()])
+        inst.op.binds().then(|| &self.bindings[inst.index()])
     }
 
     /// Calls `visit` with each virtual register that `inst` reads.

@@ -4,22 +4,73 @@ use crate::field::{Field, Types};
 use crate::{Arch, Class, Features, PhysReg, Type, aarch64, ppc64, pseudo};
 use std::fmt;
 
-/// An opcode: the number of a table row.
+/// An opcode: the number of a table row, above the shape of its operands.
+///
+/// Every pass branches on the shape, and a mispredicted branch costs less if it needs no row.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Op(pub(crate) u16);
+pub struct Op(u16);
 
 include!(concat!(env!("OUT_DIR"), "/rows.rs"));
 
 impl Op {
+    const SHAPE_BITS: u32 = 5;
+    /// Any other shape is the number of definitions and of operands, as two octal digits.
+    const BINDING_SHAPE: u16 = 0o07;
+
+    pub(crate) const fn new(number: u16, defs: u8, count: u8, binds: bool) -> Self {
+        assert!(number.leading_zeros() >= Self::SHAPE_BITS && defs <= 3 && count <= 4);
+        let shape = if binds {
+            Self::BINDING_SHAPE
+        } else {
+            (defs << 3 | count) as u16
+        };
+        Self(number << Self::SHAPE_BITS | shape)
+    }
+
     /// Every opcode of every target.
     pub fn all() -> impl Iterator<Item = Self> {
-        (0..ROWS.len() as u16).map(Self)
+        (ROWS.iter().zip(0..)).map(|(row, number)| {
+            Self::new(
+                number,
+                row.defs,
+                row.count,
+                row.effects.contains(Effects::BINDS),
+            )
+        })
     }
 
     /// Its row.
     #[inline]
     pub fn row(self) -> &'static Row {
-        &ROWS[usize::from(self.0)]
+        &ROWS[usize::from(self.0 >> Self::SHAPE_BITS)]
+    }
+
+    #[inline]
+    fn shape(self) -> u16 {
+        self.0 % (1 << Self::SHAPE_BITS)
+    }
+
+    /// Whether its row has [`Effects::BINDS`].
+    #[inline]
+    pub fn binds(self) -> bool {
+        self.shape() == Self::BINDING_SHAPE
+    }
+
+    /// Calls `visit` with the numbers of its definitions and operands, unless it binds.
+    ///
+    /// They are constants for the usual rows, so that loops over operands unroll.
+    #[inline(always)]
+    pub fn with_shape<T>(self, visit: impl FnOnce(usize, usize) -> T) -> Option<T> {
+        Some(match self.shape() {
+            0o00 => visit(0, 0),
+            0o01 => visit(0, 1),
+            0o02 => visit(0, 2),
+            0o11 => visit(1, 1),
+            0o12 => visit(1, 2),
+            0o13 => visit(1, 3),
+            Self::BINDING_SHAPE => return None,
+            shape => visit(usize::from(shape >> 3), usize::from(shape & 7).min(4)),
+        })
     }
 
     /// What the CPU must have to run it on `ty`.
@@ -95,27 +146,6 @@ pub struct Row {
     pub place_offset: fn(i64, Type) -> Option<u64>,
     /// What only listings and tests need.
     pub syntax: &'static Syntax,
-}
-
-impl Row {
-    /// Calls `visit` with the numbers of its definitions and operands.
-    ///
-    /// They are constants for the usual rows, so that loops over operands unroll.
-    #[inline(always)]
-    pub fn with_shape<T>(&self, visit: impl FnOnce(usize, usize) -> T) -> T {
-        match self.defs << 3 | self.count {
-            0o00 => visit(0, 0),
-            0o01 => visit(0, 1),
-            0o02 => visit(0, 2),
-            0o11 => visit(1, 1),
-            0o12 => visit(1, 2),
-            0o13 => visit(1, 3),
-            _ => visit(
-                usize::from(self.defs).min(3),
-                usize::from(self.count).min(4),
-            ),
-        }
-    }
 }
 
 /// A register operand of a row.

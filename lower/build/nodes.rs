@@ -6,20 +6,26 @@ pub struct Kind<'a> {
     attributes: Vec<&'a str>,
 }
 
+/// The kinds with each of these are numbered together, so that testing for one needs no table.
+const RANGES: [&str; 3] = ["effect", "constant", "commutative"];
+
 pub fn parse(table: &str) -> Vec<Kind<'_>> {
     let rows = table
         .lines()
         .filter(|line| !line.is_empty() && !line.starts_with("//"));
-    rows.map(|line| {
-        let (signature, attributes) = line.split_once('|').unwrap_or((line, ""));
-        let mut words = signature.split_whitespace();
-        Kind {
-            name: words.next().expect("a row has a name"),
-            operands: words.collect(),
-            attributes: attributes.split_whitespace().collect(),
-        }
-    })
-    .collect()
+    let mut kinds: Vec<_> = rows
+        .map(|line| {
+            let (signature, attributes) = line.split_once('|').unwrap_or((line, ""));
+            let mut words = signature.split_whitespace();
+            Kind {
+                name: words.next().expect("a row has a name"),
+                operands: words.collect(),
+                attributes: attributes.split_whitespace().collect(),
+            }
+        })
+        .collect();
+    kinds.sort_by_key(|kind| RANGES.map(|attribute| kind.has(attribute)));
+    kinds
 }
 
 /// The type of an operand that is not a node, and the extractor that reads it.
@@ -90,12 +96,9 @@ pub fn rust(kinds: &[Kind<'_>]) -> String {
             .find_map(|word| word.strip_prefix("rank="));
         variants += &format!("{variant},");
         traits += &format!(
-            "Traits {{ name: {name:?}, operands: {}, rank: {}, is_commutative: {}, is_constant: {}, is_effect: {}, is_shared: {}, is_cheap: {}, is_lanewise: {} }},",
+            "Traits {{ name: {name:?}, operands: {}, rank: {}, is_shared: {}, is_cheap: {}, is_lanewise: {} }},",
             nodes.len(),
             rank.unwrap_or("0"),
-            kind.has("commutative"),
-            kind.has("constant"),
-            kind.has("effect"),
             !kind.has("effect") && !kind.has("placed"),
             kind.has("cheap"),
             kind.has("lanewise"),
@@ -121,10 +124,21 @@ pub fn rust(kinds: &[Kind<'_>]) -> String {
             nodes.join(", "),
         );
     }
+    let test = |attribute: &str| {
+        let members: Vec<_> = (kinds.iter().filter(|kind| kind.has(attribute)))
+            .map(|kind| format!("Self::{}", kind.variant()))
+            .collect();
+        format!(
+            "#[inline] pub(crate) fn is_{attribute}(self) -> bool {{ matches!(self, {}) }}",
+            members.join("|")
+        )
+    };
+    let tests = RANGES.map(test).concat();
     format!(
         "#[derive(Clone, Copy, Debug, PartialEq, Eq)] pub(crate) enum Kind {{ {variants} }}
         static TRAITS: [Traits; {}] = [{traits}];
         impl Kind {{
+            {tests}
             /// The kind that means what a CLIF opcode does.
             #[inline] pub(crate) fn of(opcode: Opcode) -> Option<Self> {{
                 static KINDS: [Option<Kind>; 256] = {{ let mut kinds = [None; 256]; {opcodes} kinds }};

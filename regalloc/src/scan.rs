@@ -4,7 +4,7 @@ use crate::Allocator;
 use crate::moves::{Draft, Spot};
 use crate::value::{Point, end_of};
 use powerlift_isa::mir::{Clobbers, Function, NONE};
-use powerlift_isa::{Effects, Inst, PhysReg, Reg, RegSet, Width, pseudo};
+use powerlift_isa::{Inst, PhysReg, Reg, RegSet, Width, pseudo};
 use std::ops::Range;
 
 type Registers = [PhysReg; 4];
@@ -59,13 +59,15 @@ impl Allocator {
                 if position == fork {
                     self.shelter_before_fork(function);
                 }
-                if inst.row().effects.contains(Effects::BINDS) {
+                if inst.op == pseudo::op::LATE_CONSTANT {
+                    continue;
+                }
+                let assigned = inst.op.with_shape(
+                    #[inline(always)]
+                    |defs, count| self.assign(function, inst, defs, count),
+                );
+                if assigned.is_none() {
                     self.bind(function, &function.bindings[inst.index()]);
-                } else if inst.op != pseudo::op::LATE_CONSTANT {
-                    inst.row().with_shape(
-                        #[inline(always)]
-                        |defs, count| self.assign(function, inst, defs, count),
-                    );
                 }
             }
             self.leave_block(function);

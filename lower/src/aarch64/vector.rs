@@ -121,7 +121,7 @@ impl Selector<Aarch64> {
     /// A constant's register may be one that a whole loop shares.
     pub(super) fn expendable(&self, node: Node) -> Option<Node> {
         self.only(node)
-            .filter(|_| !self.kind_of(node).traits().is_constant)
+            .filter(|_| !self.kind_of(node).is_constant())
     }
 
     #[inline]

@@ -181,10 +181,10 @@ impl Graph {
     /// The same for the commonest callers, where much of it folds away.
     #[inline(always)]
     pub(crate) fn make_inline(&mut self, mut operation: Operation) -> Node {
-        let traits = operation.kind.traits();
-        if traits.is_constant {
+        let kind = operation.kind;
+        if kind.is_constant() {
             return self.make_constant(operation);
-        } else if traits.is_commutative {
+        } else if kind.is_commutative() {
             let [x, y, z] = operation.operands;
             let rank = |operand: Node| self.kind_of(operand).traits().rank;
             operation.operands = if rank(x) > rank(y) {
@@ -194,7 +194,7 @@ impl Graph {
             };
         }
         let mut slot = None;
-        if operation.ty != I128 && (traits.is_shared || operation.is_readonly_load()) {
+        if operation.ty != I128 && (kind.traits().is_shared || operation.is_readonly_load()) {
             let recent = self.recent[*slot.insert(operation.hash() % RECENT)];
             if recent.0 >= self.reusable_from && self.does(recent, &operation) {
                 return recent;

@@ -21,9 +21,6 @@ pub(crate) struct Traits {
     pub(crate) name: &'static str,
     pub(crate) operands: u8,
     pub(crate) rank: u8,
-    pub(crate) is_commutative: bool,
-    pub(crate) is_constant: bool,
-    pub(crate) is_effect: bool,
     pub(crate) is_shared: bool,
     pub(crate) is_cheap: bool,
     pub(crate) is_lanewise: bool,
@@ -152,7 +149,7 @@ impl NodeData {
     /// Whether it must be selected even if nothing uses it.
     #[inline]
     pub(crate) fn is_effect(&self) -> bool {
-        self.operation.kind.traits().is_effect
+        self.operation.kind.is_effect()
             || self.operation.kind == Kind::Load && self.origin.trap().is_some()
     }
 }

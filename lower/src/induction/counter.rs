@@ -52,7 +52,7 @@ fn at_exit(graph: &mut Graph, survey: &Survey, block: usize, budget: usize) -> O
     let step = graph.signed_constant(step)?;
     let [first, last] = [tested, limit].map(|node| survey.first_value(graph, node));
     let count = count_tests(graph, cc, first, last, step)?;
-    let is_operation = |kind: Kind| !kind.traits().is_constant && kind != Kind::Nop;
+    let is_operation = |kind: Kind| !kind.is_constant() && kind != Kind::Nop;
     let made = graph.nodes[start..].iter().map(|data| data.operation.kind);
     (made.filter(|&kind| is_operation(kind)).count() <= budget).then_some(Counter {
         tested,

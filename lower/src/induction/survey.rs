@@ -106,7 +106,7 @@ impl Survey {
     fn read_node(&mut self, graph: &Graph, node: Node, is_regular: bool) {
         let (ty, kind, x, y, _) = graph.parts(node);
         let mut fact = Fact {
-            size: kind.traits().is_constant.then_some(0),
+            size: kind.is_constant().then_some(0),
             variable: Node::NONE,
             remaining: graph[node].uses,
         };

@@ -31,10 +31,10 @@ impl<B: Backend> Selector<B> {
 
             let start = written as u32;
             for at in read..read + block.insts.len() {
+                let op = insts[at].op;
                 insts[written] = insts[at];
                 let inst = &mut insts[written];
-                let effects = inst.row().effects;
-                if effects.contains(Effects::BINDS) {
+                if op.binds() {
                     flags.forget();
                     let binding = &function.bindings[inst.index()];
                     for (reg, _) in &mut function.bound[binding.uses] {
@@ -43,13 +43,14 @@ impl<B: Backend> Selector<B> {
                     for (reg, _) in &mut function.bound[binding.defs] {
                         *reg = numbering.define(*reg);
                     }
-                } else if inst.op == pseudo::op::FLOAT_HALF {
+                } else if op == pseudo::op::FLOAT_HALF {
                     if !numbering.take_float_half::<B>(inst) {
                         continue;
                     }
-                } else if !matches!(inst.op, pseudo::op::ZERO_EXTEND | pseudo::op::SIGN_EXTEND) {
-                    numbering.rename(inst);
-                    if effects.contains(Effects::SETS_FLAGS)
+                } else if !matches!(op, pseudo::op::ZERO_EXTEND | pseudo::op::SIGN_EXTEND) {
+                    let row = op.row();
+                    numbering.rename(inst, row);
+                    if row.effects.contains(Effects::SETS_FLAGS)
                         && flags.absorb::<B>(&mut insts[..=written], start as usize)
                     {
                         continue;

@@ -171,7 +171,7 @@ impl<B: Backend> Selector<B> {
             previous,
         }) = self.hoisted.invariants.get(at as usize)
         {
-            if self.kind_of(node).traits().is_constant {
+            if self.kind_of(node).is_constant() {
                 let start = self.selected.len();
                 self.temporary_mut(reg).alias = self.make_here(node);
                 self.turn_around(start);

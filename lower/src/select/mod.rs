@@ -298,7 +298,7 @@ impl<B: Backend> Selector<B> {
         let (start, first_temporary) = (self.selected.len(), self.temporaries.len());
         let (ty, kind, ..) = self.parts(node);
         self.origin = self[node].origin;
-        let is_plain = ty != I128 && !kind.traits().is_effect && kind != Kind::GetReturnAddress;
+        let is_plain = ty != I128 && !kind.is_effect() && kind != Kind::GetReturnAddress;
         let outcome = match is_plain {
             true => B::lower(self, node).map(|reg| self.fulfil(node, reg, first_temporary)),
             false => self.select_other(node, first_temporary),
@@ -470,5 +470,5 @@ impl<B: Backend> Selector<B> {
 
 /// Whether a kind has an effect and no value.
 fn is_statement(kind: Kind) -> bool {
-    kind.traits().is_effect && !matches!(kind, Kind::AtomicLoad | Kind::AtomicRmw | Kind::AtomicCas)
+    kind.is_effect() && !matches!(kind, Kind::AtomicLoad | Kind::AtomicRmw | Kind::AtomicCas)
 }

@@ -2,7 +2,7 @@
 
 use super::{Backend, Temporary};
 use powerlift_isa::types::bit_count;
-use powerlift_isa::{Effects, Inst, Reg, Width, pseudo};
+use powerlift_isa::{Effects, Inst, Reg, Row, Width, pseudo};
 
 pub(super) struct Numbering<'a> {
     temporaries: &'a mut [Temporary],
@@ -61,8 +61,7 @@ impl<'a> Numbering<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn rename(&mut self, inst: &mut Inst) {
-        let row = inst.row();
+    pub(super) fn rename(&mut self, inst: &mut Inst, row: &Row) {
         if row
             .effects
             .intersects(Effects::KEEPS_ZEROS | Effects::KEEPS_EXTENSION)

@@ -65,7 +65,7 @@ impl<B: Backend> Selector<B> {
     #[inline(never)]
     fn promise(&mut self, node: Node) -> Reg {
         let data = &mut self.graph.nodes[node.0 as usize];
-        if data.operation.kind.traits().is_constant || data.operation.kind == Kind::Same {
+        if data.operation.kind.is_constant() || data.operation.kind == Kind::Same {
             return self.put_elsewhere(node);
         }
         let (reg, width) = (

@@ -7,7 +7,7 @@ use sets::Global;
 
 use crate::value::{NO_HINT, Point, Value, Values, end_of, point};
 use powerlift_isa::mir::{Block, Function, NONE, Span};
-use powerlift_isa::{Effects, Inst, PhysReg, Reg, RegisterFile, Row, Width, pseudo};
+use powerlift_isa::{Inst, PhysReg, Reg, RegisterFile, Width, pseudo};
 
 /// The use of a value in a block that does not define it.
 #[derive(Clone, Copy)]
@@ -112,16 +112,11 @@ impl Liveness {
             .iter()
             .zip(&mut self.following[block.insts]);
         for ((inst, following), position) in insts.zip(block.insts.range()).rev() {
-            let row = inst.row();
-            if row.effects.contains(Effects::BINDS) {
-                walk.binding(function, position, &mut self.following_bound);
-                continue;
-            }
-            row.with_shape(
+            let walked = inst.op.with_shape(
                 #[inline(always)]
                 |defs, count| {
                     for index in 0..defs {
-                        walk.definition(inst, row, index, position, file);
+                        walk.definition(inst, index, position, file);
                     }
                     for index in (defs..count).rev() {
                         if inst.regs[index].is_virtual() {
@@ -130,6 +125,9 @@ impl Liveness {
                     }
                 },
             );
+            if walked.is_none() {
+                walk.binding(function, position, &mut self.following_bound);
+            }
         }
         for parameter in block.parameters.start..block.parameters.end {
             walk.write(Reg(parameter), block.insts.start as usize)
@@ -201,15 +199,8 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn definition(
-        &mut self,
-        inst: &Inst,
-        row: &Row,
-        index: usize,
-        position: usize,
-        file: &RegisterFile,
-    ) {
-        let reg = inst.regs[index];
+    fn definition(&mut self, inst: &Inst, index: usize, position: usize, file: &RegisterFile) {
+        let (reg, row) = (inst.regs[index], inst.row());
         if reg.is_virtual() {
             let value = self.write(reg, position);
             value.is_recomputable =
