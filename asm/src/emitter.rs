@@ -9,10 +9,10 @@ use crate::machine::Machine;
 use crate::{
     Assembler, Input, MAX_CODE_SIZE, Relocation, RelocationKind, SourcePosition, TooLarge, TrapSite,
 };
-use cranelift_codegen::ir::SourceLoc;
+use cranelift_codegen::ir::{SourceLoc, TrapCode};
 use powerlift_isa::mir::{Function, NONE};
 use powerlift_isa::{
-    Effects, Inst, Move, Origin, PhysReg, Place, Placement, Symbol, Target, Width, pseudo,
+    Effects, Inst, Move, Origin, PhysReg, Place, Placement, PushIf, Symbol, Target, Width, pseudo,
 };
 use std::marker::PhantomData;
 
@@ -132,12 +132,10 @@ impl<M: Machine> Emitter<'_, M> {
             return (self.buffer).push(&pair, pair.physical_regs(), Reference::None);
         }
         self.avoid_boundary(effects);
-        if let Some(code) = inst.origin.trap()
-            && effects.intersects(Effects::LOAD | Effects::STORE | Effects::TRAPS)
-        {
-            let offset = self.buffer.offset();
-            self.buffer.output.traps.push(TrapSite { offset, code });
-        }
+        let (trap, offset) = (inst.origin.trap(), self.buffer.offset());
+        let may_trap = effects.intersects(Effects::LOAD | Effects::STORE | Effects::TRAPS);
+        let code = trap.unwrap_or(TrapCode::STACK_OVERFLOW);
+        (self.buffer.output.traps).push_if(trap.is_some() & may_trap, TrapSite { offset, code });
         self.buffer.push_inline(inst, registers, || Reference::None);
         if is_fusable {
             self.buffer.fusable = Some(whole());
@@ -216,22 +214,21 @@ impl<M: Machine> Emitter<'_, M> {
         }
         self.buffer.mark(step);
         if let Some(inst) = origin.inst() {
-            let location = self.input.source.srcloc(inst);
-            if location != self.location {
-                self.move_to(location, origin.trap().is_some());
-            }
+            self.move_to(self.input.source.srcloc(inst), origin.trap().is_some());
         }
     }
 
     #[inline]
     fn move_to(&mut self, location: SourceLoc, may_trap: bool) {
-        self.location = location;
+        let is_new = std::mem::replace(&mut self.location, location) != location;
         // A trap must be put down to its own source position.
-        self.buffer.fusable.take_if(|_| may_trap);
+        if M::FUSES && is_new & may_trap {
+            self.buffer.fusable = None;
+        }
         let offset = self.buffer.offset();
         let positions = &mut self.buffer.output.source_positions;
-        positions.pop_if(|last| last.offset == offset);
-        positions.push(SourcePosition { offset, location });
+        positions.pop_if(|last| is_new & (last.offset == offset));
+        positions.push_if(is_new, SourcePosition { offset, location });
     }
 
     /// Emits the moves and instructions of a block, up to and without its last instruction.

@@ -15,6 +15,7 @@ mod row;
 mod symbol;
 mod target;
 pub mod types;
+mod unbranched;
 
 pub use abi::{Abi, Layout, Location, Part, Passing};
 pub use access::Address;
@@ -27,3 +28,4 @@ pub use row::{Effects, Op, Operand, Piece, Row, Syntax};
 pub use symbol::{Binding, Routine, Symbol};
 pub use target::{BareIntegers, Placement, Settings, SigningKey, Target};
 pub use types::Type;
+pub use unbranched::PushIf;

@@ -223,16 +223,16 @@ impl RegSet {
         Self([self.0[0] | other.0[0], self.0[1] | other.0[1]])
     }
 
-    /// Adds `register`.
+    /// Adds `register` if `condition` holds, without a branch.
     #[inline]
-    pub fn insert(&mut self, register: PhysReg) {
-        self.0[register.index() / 64] |= 1 << register.number();
+    pub fn insert_if(&mut self, condition: bool, register: PhysReg) {
+        self.0[register.index() / 64] |= u64::from(condition) << register.number();
     }
 
-    /// Takes `register` out.
+    /// Takes `register` out if `condition` holds, without a branch.
     #[inline]
-    pub fn remove(&mut self, register: PhysReg) {
-        self.0[register.index() / 64] &= !(1 << register.number());
+    pub fn remove_if(&mut self, condition: bool, register: PhysReg) {
+        self.0[register.index() / 64] &= !(u64::from(condition) << register.number());
     }
 
     /// Whether `register` is a member.

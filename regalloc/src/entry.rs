@@ -67,12 +67,9 @@ impl Allocator {
         let (values, entrance) = (&mut self.values.0[..], self.liveness.entrance(index, block));
         self.registers.occupied.for_each(|register| {
             let value = &mut values[Values::index_of(self.registers.occupant(register))];
-            if entrance.presence(value).is_live {
-                value.register = Some(register);
-            } else {
-                value.register = None;
-                dead.insert(register);
-            }
+            let is_live = entrance.presence(value).is_live;
+            value.register = is_live.then_some(register);
+            dead.insert_if(!is_live, register);
         });
 
         // A parameter would like the register of its likeliest argument.

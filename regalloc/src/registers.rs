@@ -53,18 +53,17 @@ impl Registers {
     fn occupy(&mut self, register: PhysReg, reg: Reg, value: &mut Value, is_dirty: bool) {
         value.register = Some(register);
         self.occupants[register.index()] = reg;
-        self.written.insert(register);
-        self.occupied.insert(register);
-        if is_dirty && !value.is_recomputable {
-            self.dirty.insert(register);
-        }
+        self.written.insert_if(true, register);
+        self.occupied.insert_if(true, register);
+        self.dirty
+            .insert_if(is_dirty & !value.is_recomputable, register);
     }
 
     #[inline(always)]
-    pub(crate) fn vacate(&mut self, register: PhysReg, value: &mut Value) {
-        value.register = None;
-        self.occupied.remove(register);
-        self.dirty.remove(register);
+    pub(crate) fn vacate_if(&mut self, condition: bool, register: PhysReg, value: &mut Value) {
+        value.register = std::hint::select_unpredictable(condition, None, value.register);
+        self.occupied.remove_if(condition, register);
+        self.dirty.remove_if(condition, register);
     }
 }
 
@@ -83,7 +82,8 @@ impl Allocator {
 
     #[inline]
     pub(crate) fn release_value(&mut self, reg: Reg, register: PhysReg) {
-        self.registers.vacate(register, &mut self.values[reg]);
+        self.registers
+            .vacate_if(true, register, &mut self.values[reg]);
     }
 
     /// Forgets what every register holds.
@@ -143,7 +143,7 @@ impl Allocator {
     #[inline(always)]
     pub(crate) fn choose(&self, reg: Reg, allowed: &RegSet) -> Option<PhysReg> {
         let value = &self.values[reg];
-        if (value.hint != NO_HINT || value.crosses_call || value.home.is_some())
+        if (value.hint != NO_HINT) | value.crosses_call | value.home.is_some()
             && let Some(register) = self.choose_by_hints(value, self.free_among(*allowed))
         {
             return Some(register);

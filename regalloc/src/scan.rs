@@ -100,8 +100,10 @@ impl Allocator {
             (assigned, taken) = self.free_tied_operands(function, inst, assigned, dies);
         }
         for index in defs..count {
-            if dies[index] {
-                self.release_value(inst.regs[index], assigned[index]);
+            if inst.regs[index].is_virtual() {
+                let value = &mut self.values[inst.regs[index]];
+                self.registers
+                    .vacate_if(dies[index], assigned[index], value);
             }
         }
         for index in (0..defs).filter(|&index| inst.regs[index].is_virtual()) {
@@ -161,8 +163,9 @@ impl Allocator {
         let value = &mut self.values[reg];
         value.next_use = following;
         value.touched = self.here.point();
-        following > self.here.end
-            && (value.end < self.here.end || !self.liveness.is_live_out(value, self.here.block))
+        let Here { block, end, .. } = self.here;
+        let is_last_here = following > end;
+        is_last_here & !(self.liveness).is_live_out(value, block, is_last_here & (value.end >= end))
     }
 
     /// Reloads, recomputes or moves `reg` into one of the `allowed` registers.

@@ -7,7 +7,7 @@ use sets::Global;
 
 use crate::value::{NO_HINT, Point, Value, Values, end_of, point};
 use powerlift_isa::mir::{Block, Function, NONE, Span};
-use powerlift_isa::{Inst, PhysReg, Reg, RegisterFile, Width, pseudo};
+use powerlift_isa::{Inst, PhysReg, PushIf, Reg, RegisterFile, Width, pseudo};
 
 /// The use of a value in a block that does not define it.
 #[derive(Clone, Copy)]
@@ -147,10 +147,10 @@ impl Liveness {
         self.sets.entrance(index, block)
     }
 
-    /// Whether a value is live after block `index`, which uses it and is not its last.
+    /// Whether a value that `reaches_end` of block `index`, which uses it, is live after that.
     #[inline(always)]
-    pub(crate) fn is_live_out(&self, value: &Value, index: usize) -> bool {
-        self.sets.is_live_out(value, index)
+    pub(crate) fn is_live_out(&self, value: &Value, index: usize, reaches_end: bool) -> bool {
+        self.sets.is_live_out(value, index, reaches_end)
     }
 
     /// The values that block `index` uses and does not define.
@@ -178,9 +178,9 @@ impl Walk<'_> {
         let following = std::mem::replace(&mut value.next_use, at);
         value.weight += self.frequency;
         value.end = value.end.max(at);
-        if reg.0 < self.first_own && following > self.end {
-            self.exposed.push(Exposed { reg, last: at });
-        }
+        let is_first_seen = (reg.0 < self.first_own) & (following > self.end);
+        self.exposed
+            .push_if(is_first_seen, Exposed { reg, last: at });
         following
     }
 
@@ -189,12 +189,9 @@ impl Walk<'_> {
         let value = &mut self.values[Values::index_of(reg)];
         value.def = position as u32;
         value.crosses_call = self.next_call < value.end;
-        if value.end > self.end {
-            self.globals.push(Global {
-                reg,
-                def_block: self.index,
-            });
-        }
+        let def_block = self.index;
+        self.globals
+            .push_if(value.end > self.end, Global { reg, def_block });
         value
     }
 

@@ -7,6 +7,7 @@ use super::{BlockFacts, Exposed};
 use crate::value::{Point, Value, Values, end_of};
 use powerlift_isa::Reg;
 use powerlift_isa::mir::{Block, Function, NONE, Span};
+use std::hint::select_unpredictable;
 
 const GROUP: usize = 64;
 
@@ -17,7 +18,7 @@ const WORDS_PER_INSTRUCTION: usize = 2;
 const WITHOUT_HOLES: u8 = u8::MAX;
 
 /// How a value stands at the start of a block.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Presence {
     pub(crate) is_live: bool,
     /// Whether some way on has it live across a call.
@@ -30,6 +31,16 @@ struct Words {
     live_in: u64,
     live_out: u64,
     call_ahead: u64,
+}
+
+impl Words {
+    const fn filled(word: u64) -> Self {
+        Self {
+            live_in: word,
+            live_out: word,
+            call_ahead: word,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -60,10 +71,20 @@ pub(super) struct Sets {
     cycles: Vec<(u32, u32)>,
 }
 
-/// The words of a block between the value's definition and its end, if it has holes.
+/// The first words, which stand in for those of a value outside its range, and of one without holes.
+const SENTINELS: [Words; 2] = [Words::filled(0), Words::filled(u64::MAX)];
+
+/// The words of a block for a value, which `is_in_range` if the block is between its definition and end.
 #[inline(always)]
-fn words_of<'a>(words: &'a [Words], value: &Value, block: u32) -> Option<&'a Words> {
-    (value.bit != WITHOUT_HOLES).then(|| &words[value.words.wrapping_add(block) as usize])
+fn words_of<'a>(words: &'a [Words], value: &Value, block: u32, is_in_range: bool) -> &'a Words {
+    let own = value.words.wrapping_add(block);
+    let has_own = is_in_range & (value.bit != WITHOUT_HOLES);
+    &words[select_unpredictable(has_own, own, is_in_range.into()) as usize]
+}
+
+#[inline(always)]
+fn has(word: u64, value: &Value) -> bool {
+    word.wrapping_shr(value.bit.into()) & 1 != 0
 }
 
 /// The start of a block.
@@ -77,14 +98,11 @@ pub(crate) struct Entrance<'a> {
 impl Entrance<'_> {
     #[inline(always)]
     pub(crate) fn presence(self, value: &Value) -> Presence {
-        if value.end < 2 * self.position || value.def >= self.position {
-            return Presence::default();
-        }
-        let has = |word: u64| word.wrapping_shr(value.bit.into()) & 1 != 0;
-        let words = words_of(self.words, value, self.block);
+        let is_in_range = (value.end >= 2 * self.position) & (value.def < self.position);
+        let words = words_of(self.words, value, self.block, is_in_range);
         Presence {
-            is_live: words.is_none_or(|words| has(words.live_in)),
-            has_call_ahead: words.map_or(value.crosses_call, |words| has(words.call_ahead)),
+            is_live: has(words.live_in, value),
+            has_call_ahead: has(words.call_ahead, value) & value.crosses_call,
         }
     }
 }
@@ -100,9 +118,9 @@ impl Sets {
     }
 
     #[inline(always)]
-    pub(super) fn is_live_out(&self, value: &Value, index: usize) -> bool {
-        let has = |words: &Words| words.live_out.wrapping_shr(value.bit.into()) & 1 != 0;
-        words_of(&self.words, value, index as u32).is_none_or(has)
+    pub(super) fn is_live_out(&self, value: &Value, index: usize, reaches_end: bool) -> bool {
+        let words = words_of(&self.words, value, index as u32, reaches_end);
+        has(words.live_out, value)
     }
 
     pub(super) fn compute(
@@ -114,6 +132,7 @@ impl Sets {
     ) {
         self.groups.clear();
         self.words.clear();
+        self.words.extend(SENTINELS);
         if exposed.is_empty() {
             return;
         }
@@ -194,7 +213,7 @@ impl Sets {
             true => 0,
             false => WORDS_PER_INSTRUCTION * function.insts.len() + (1 << 16),
         };
-        let mut total = 0;
+        let mut total = SENTINELS.len();
         for globals in self.globals.chunks(GROUP) {
             let end = globals
                 .iter()
