@@ -29,12 +29,15 @@ fn run_passes(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(), CompileError
     }
     if flags.enable_nan_canonicalization() {
         check_canonicalisable(&ctx.func)?;
-    }
-    if flags.opt_level() != OptLevel::None && suits_mid_end(&ctx.func) {
-        ctx.optimize(isa, &mut ControlPlane::default())?;
-    } else if flags.enable_nan_canonicalization() {
         ctx.compute_cfg();
         ctx.canonicalize_nans(isa)?;
+    }
+    if flags.opt_level() != OptLevel::None && suits_mid_end(&ctx.func) {
+        // `Context::optimize` without its pass for constant block parameters, which lowering removes.
+        ctx.flowgraph();
+        ctx.eliminate_unreachable_code(isa)?;
+        ctx.func.dfg.resolve_all_aliases();
+        ctx.egraph_pass(isa, &mut ControlPlane::default())?;
     }
     Ok(())
 }
