@@ -143,9 +143,7 @@ impl<M: Machine> Emitter<'_, M> {
             origin.trap().is_some(),
             "a branch within a block has a label or a trap"
         );
-        let source = self.input.source;
-        let meaning =
-            |origin: Origin| (origin.trap(), origin.inst().map(|inst| source.srcloc(inst)));
+        let meaning = |origin: Origin| (origin.trap(), self.location_of(origin));
         match self.deferred.traps.last() {
             Some(&(label, last, is_framed))
                 if is_framed == self.is_framed && meaning(last) == meaning(origin) =>

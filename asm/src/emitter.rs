@@ -127,6 +127,8 @@ impl<M: Machine> Emitter<'_, M> {
             && let Some(first) = &self.buffer.fusable
             && first.op == inst.op
             && let Some(pair) = M::fuse(first, &whole())
+            // A trap must be put down to its own source position.
+            && (inst.origin.trap().is_none() || self.location_of(first.origin) == self.location_of(inst.origin))
         {
             self.buffer.pop();
             return (self.buffer).push(&pair, pair.physical_regs(), Reference::None);
@@ -213,18 +215,19 @@ impl<M: Machine> Emitter<'_, M> {
             return;
         }
         self.buffer.mark(step);
-        if let Some(inst) = origin.inst() {
-            self.move_to(self.input.source.srcloc(inst), origin.trap().is_some());
+        if let Some(location) = self.location_of(origin) {
+            self.move_to(location);
         }
     }
 
     #[inline]
-    fn move_to(&mut self, location: SourceLoc, may_trap: bool) {
+    pub(crate) fn location_of(&self, origin: Origin) -> Option<SourceLoc> {
+        origin.inst().map(|inst| self.input.source.srcloc(inst))
+    }
+
+    #[inline]
+    fn move_to(&mut self, location: SourceLoc) {
         let is_new = std::mem::replace(&mut self.location, location) != location;
-        // A trap must be put down to its own source position.
-        if M::FUSES && is_new & may_trap {
-            self.buffer.fusable = None;
-        }
         let offset = self.buffer.offset();
         let positions = &mut self.buffer.output.source_positions;
         positions.pop_if(|last| is_new & (last.offset == offset));
@@ -359,7 +362,7 @@ impl<M: Machine> Emitter<'_, M> {
         if function.pool.is_empty() && symbols.is_empty() {
             return;
         }
-        self.move_to(SourceLoc::default(), false);
+        self.move_to(SourceLoc::default());
         self.align_data(16);
         for (index, &constant) in function.pool.iter().enumerate() {
             self.buffer.bind(self.pool_label(index));
