@@ -9,14 +9,18 @@ use crate::target::{self, Target};
 use crate::{convention, output, statistics};
 use anyhow::{Result, bail};
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::{SourceLoc, UserExternalName};
+use cranelift_codegen::ir::{Function, UserExternalName};
 use cranelift_module::{FuncId, FuncOrDataId, Module, ModuleError};
 use powerlift::object::{ObjectBuilder, ObjectModule, SourceLine};
 use powerlift::{Arch, BareIntegers, Cpu, FunctionError, Symbol};
 use powerlift_runner::{Setting, bind_names, defined_name};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
+
+/// How many functions are compiled in parallel, between two steps of the progress bar.
+const BATCH_SIZE: usize = 512;
 
 pub fn compile(arguments: &CompileArguments) -> Result<()> {
     let (target, cpu) = target::select(arguments.target.as_ref(), arguments.cpu);
@@ -30,6 +34,13 @@ pub fn compile(arguments: &CompileArguments) -> Result<()> {
             output::note("warning: -g has an effect only on an object")
         }
         _ => {}
+    }
+
+    if arguments.stats {
+        // So that the stages add up to the whole.
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(1)
+            .build_global()?;
     }
 
     let start = Instant::now();
@@ -171,24 +182,26 @@ fn define(
     let progress = output::progress(definitions.len(), "functions");
     let level = module.isa().flags().opt_level();
     let mut page = Page::new(format!("{cpu}, -O {level}"));
-    let mut ctx = Context::new();
-    for (id, definition) in definitions {
-        let (input, first_line) = (definition.input, definition.line());
-        let diagnose = |error| {
-            let (location, message) = locate(error);
-            input.error(line_of(location, first_line), message)
-        };
-        ctx.clear();
-        ctx.func = definition.function;
-        ctx.set_disasm(emit == Emit::Asm);
-        bind_names(&mut ctx.func, |name| {
-            match module.get_name(name).expect("every reference is declared") {
-                FuncOrDataId::Func(id) => UserExternalName::new(0, id.as_u32()),
-                FuncOrDataId::Data(id) => UserExternalName::new(1, id.as_u32()),
-            }
-        });
-        if emit == Emit::Html {
-            let explanation = module.define_and_explain(id, &mut ctx).map_err(diagnose)?;
+    let places: HashMap<_, _> = (definitions.iter())
+        .map(|(id, definition)| (*id, (definition.input, definition.line())))
+        .collect();
+    let mut definitions = definitions.into_iter();
+    loop {
+        let contexts = (definitions.by_ref().take(BATCH_SIZE))
+            .map(|(id, definition)| (id, context(module, definition.function, emit)));
+        let mut batch: Vec<_> = contexts.collect();
+        if batch.is_empty() {
+            return Ok(page);
+        } else if emit != Emit::Html {
+            (module.define_functions(&mut batch))
+                .map_err(|error| locate(error, module, &places))?;
+            progress.inc(batch.len() as u64);
+            continue;
+        }
+        for (id, mut ctx) in batch {
+            let explanation = (module.define_and_explain(id, &mut ctx))
+                .map_err(|error| locate(error, module, &places))?;
+            let (input, first_line) = places[&id];
             page.add(&Subject {
                 cpu,
                 input,
@@ -200,23 +213,37 @@ fn define(
                     _ => module.symbol_name(symbol).expect("the back end is ours"),
                 },
             })?;
-        } else {
-            module.define_function(id, &mut ctx).map_err(diagnose)?;
+            progress.inc(1);
         }
-        progress.inc(1);
     }
-    Ok(page)
 }
 
-fn locate(error: ModuleError) -> (SourceLoc, String) {
-    match error {
-        ModuleError::Backend(error) => {
-            let refusal = error.downcast_ref::<FunctionError>();
-            (
-                refusal.map(|refusal| refusal.location).unwrap_or_default(),
-                error.to_string(),
-            )
+fn context(module: &ObjectModule, function: Function, emit: Emit) -> Context {
+    let mut ctx = Context::for_function(function);
+    ctx.set_disasm(emit == Emit::Asm);
+    bind_names(&mut ctx.func, |name| {
+        match module.get_name(name).expect("every reference is declared") {
+            FuncOrDataId::Func(id) => UserExternalName::new(0, id.as_u32()),
+            FuncOrDataId::Data(id) => UserExternalName::new(1, id.as_u32()),
         }
-        error => (SourceLoc::default(), error.to_string()),
+    });
+    ctx
+}
+
+/// Gives a function's refusal its line. `places` has each function's file and first line.
+fn locate(
+    error: ModuleError,
+    module: &ObjectModule,
+    places: &HashMap<FuncId, (&Input, usize)>,
+) -> anyhow::Error {
+    if let ModuleError::Backend(cause) = &error
+        && let Some(refusal) = cause.downcast_ref::<FunctionError>()
+        && let Some(FuncOrDataId::Func(id)) = module.get_name(&refusal.function)
+    {
+        let (input, first_line) = places[&id];
+        return input
+            .error(line_of(refusal.location, first_line), refusal)
+            .into();
     }
+    error.into()
 }

@@ -7,6 +7,7 @@ use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::OnceLock;
 
 const SIZE_LIMIT: u64 = 512 << 20;
 
@@ -21,7 +22,8 @@ pub struct Input {
 struct Text {
     name: String,
     bytes: Vec<u8>,
-    line_starts: Vec<usize>,
+    /// Found only for a message or a page.
+    line_starts: OnceLock<Vec<usize>>,
 }
 
 /// A message about a line of a file.
@@ -57,7 +59,7 @@ impl Input {
     }
 
     pub fn line_count(&self) -> usize {
-        self.text.line_starts.len()
+        self.text.line_starts().len()
     }
 
     pub fn error(&self, line: usize, message: impl Display) -> Diagnostic {
@@ -98,25 +100,31 @@ impl Text {
         };
         let mut bytes = bytes.with_context(|| format!("cannot read {name}"))?;
         // A carriage return on its own ends a line too, and with it a comment.
-        for at in 0..bytes.len() {
-            if bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n') {
-                bytes[at] = b'\n';
+        if bytes.contains(&b'\r') {
+            for at in 0..bytes.len() {
+                if bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n') {
+                    bytes[at] = b'\n';
+                }
             }
         }
-        let breaks = (1..).zip(&bytes).filter(|(_, byte)| **byte == b'\n');
-        let line_starts = [0]
-            .into_iter()
-            .chain(breaks.map(|(next, _)| next))
-            .collect();
         Ok(Self {
             name,
             bytes,
-            line_starts,
+            line_starts: OnceLock::new(),
+        })
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        self.line_starts.get_or_init(|| {
+            let breaks = (1..).zip(&self.bytes).filter(|(_, byte)| **byte == b'\n');
+            [0].into_iter()
+                .chain(breaks.map(|(next, _)| next))
+                .collect()
         })
     }
 
     fn line(&self, line: usize) -> &str {
-        let start = self.line_starts.get(line - 1).copied();
+        let start = self.line_starts().get(line - 1).copied();
         let rest = &self.bytes[start.unwrap_or(self.bytes.len())..];
         let text = rest.split(|&byte| byte == b'\n').next().unwrap_or(rest);
         let text = str::from_utf8(text).unwrap_or_default();

@@ -28,6 +28,7 @@
 mod glue;
 mod guest;
 mod names;
+mod passage;
 mod program;
 mod run_line;
 mod runner;

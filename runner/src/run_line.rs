@@ -29,33 +29,29 @@ pub enum Verdict {
     Skipped,
 }
 
-impl RunLine {
-    pub(crate) fn parse(
-        comment: &str,
-        line: usize,
-        function: usize,
-        signature: &Signature,
-    ) -> Result<Option<Self>, SourceError> {
-        let text = comment.trim_start_matches([';', ' ', '\t']).trim_end();
-        // Prose may begin with these words too.
-        let keyword = text.split(':').next().unwrap_or(text).trim_end();
-        if !matches!(keyword, "run" | "print") {
-            return Ok(None);
-        }
-        let mut command = cranelift_reader::parse_run_command(text, signature)
-            .map_err(|error| SourceError::new(line, error.message))?;
-        // The reader compares a bare `run` with an i8, which no wider zero would equal.
-        if let (Some(RunCommand::Run(_, _, expected)), "run") = (&mut command, text) {
-            let zero = DataValue::from_integer(0, signature.returns[0].value_type);
-            *expected = vec![zero.map_err(|error| SourceError::new(line, error))?];
-        }
-        Ok(command.map(|command| Self {
-            line,
-            function,
-            command,
-        }))
+/// What a comment on that `line` asks for, if anything.
+pub(crate) fn command_in(
+    comment: &str,
+    line: usize,
+    signature: &Signature,
+) -> Result<Option<RunCommand>, SourceError> {
+    let text = comment.trim_start_matches([';', ' ', '\t']).trim_end();
+    // Prose may begin with these words too.
+    let keyword = text.split(':').next().unwrap_or(text).trim_end();
+    if !matches!(keyword, "run" | "print") {
+        return Ok(None);
     }
+    let mut command = cranelift_reader::parse_run_command(text, signature)
+        .map_err(|error| SourceError::new(line, error.message))?;
+    // The reader compares a bare `run` with an i8, which no wider zero would equal.
+    if let (Some(RunCommand::Run(_, _, expected)), "run") = (&mut command, text) {
+        let zero = DataValue::from_integer(0, signature.returns[0].value_type);
+        *expected = vec![zero.map_err(|error| SourceError::new(line, error))?];
+    }
+    Ok(command)
+}
 
+impl RunLine {
     /// Makes the call, and compares its results bit for bit.
     pub fn run(&self, runner: &mut Runner, program: &Program) -> Verdict {
         let (RunCommand::Print(call) | RunCommand::Run(call, ..)) = &self.command;

@@ -1,16 +1,12 @@
 //! CLIF files: functions, `set` lines, and `run` and `print` comments.
 
+use crate::passage::{self, Parsed, count_breaks};
 use crate::{RunLine, defined_name};
-use cranelift_codegen::ir::{Function, SourceLoc, entities::AnyEntity};
-use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings::{self, Configurable, Flags, OptLevel, SetError};
-use cranelift_reader::{Details, ParseError, ParseOptions};
+use rayon::prelude::*;
 use std::collections::HashMap;
 use std::str::FromStr;
-
-/// The reader makes room for every entity below the highest number, so `v4000000000` takes 32 GB.
-/// A number may exceed the size of its file by this much.
-const ENTITY_NUMBER_SLACK: usize = 1 << 20;
 
 /// What is wrong with a file, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -96,38 +92,41 @@ impl Source {
             run_lines: Vec::new(),
         };
         let body = source.take_header(text)?;
-        let last_line = body.lines().count();
-        // The reader reports the end of the text as line 0.
-        let locate = |error: ParseError| match error.location.line_number {
-            0 => SourceError::new(last_line, error.message),
-            line => SourceError::new(line, error.message),
-        };
-        let file = cranelift_reader::parse_test(&body, ParseOptions::default()).map_err(locate)?;
-        if file.functions.is_empty() {
-            return Err(SourceError::new(1, "the file holds no function"));
-        }
-
+        let header_lines = count_breaks(&text.as_bytes()[..text.len() - body.len()]);
         let flags = (source.flags_with(overrides)).map_err(|error| SourceError::new(1, error))?;
         // Some checks need an ISA, and what they ask of it is the same on both targets.
         let isa = (powerlift::isa::for_arch(powerlift::Arch::Aarch64).finish(flags))
             .map_err(|error| SourceError::new(1, error))?;
-        let line_starts: Vec<_> = body.lines().map(|line| line.as_ptr()).collect();
+        let passages = passage::split(body, header_lines);
+        let outcomes: Vec<_> = passages
+            .par_iter()
+            .map(|passage| passage.parse(&*isa))
+            .collect();
         let mut first_lines = HashMap::new();
-        for (index, (mut function, details)) in file.functions.into_iter().enumerate() {
-            let line = details.location.line_number;
-            if let Some(first) = first_lines.insert(defined_name(&function), line) {
-                let message = format!("{} is already defined on line {first}", function.name);
-                return Err(SourceError::new(line, message));
+        for outcome in outcomes {
+            for Parsed {
+                function,
+                line,
+                commands,
+            } in outcome?
+            {
+                if let Some(first) = first_lines.insert(defined_name(&function), line) {
+                    let message = format!("{} is already defined on line {first}", function.name);
+                    return Err(SourceError::new(line, message));
+                }
+                let index = source.functions.len();
+                let attach = |(line, command)| RunLine {
+                    line,
+                    function: index,
+                    command,
+                };
+                source.run_lines.extend(commands.into_iter().map(attach));
+                source.functions.push(function);
+                source.function_lines.push(line);
             }
-            verify(&function, &details, &*isa)?;
-            locate_instructions(&mut function, &details);
-            for comment in &details.comments {
-                let line = line_starts.partition_point(|&start| start <= comment.text.as_ptr());
-                let run_line = RunLine::parse(comment.text, line, index, &function.signature)?;
-                source.run_lines.extend(run_line);
-            }
-            source.functions.push(function);
-            source.function_lines.push(line);
+        }
+        if source.functions.is_empty() {
+            return Err(SourceError::new(1, "the file holds no function"));
         }
         Ok(source)
     }
@@ -146,16 +145,15 @@ impl Source {
         Ok(Flags::new(builder))
     }
 
-    /// Collects the settings, and returns the text with the header's lines left blank.
-    fn take_header(&mut self, text: &str) -> Result<String, SourceError> {
-        let mut body = String::with_capacity(text.len() + 1);
-        let mut in_header = true;
-        for (line, content) in (1..).zip(text.lines()) {
+    /// Collects the settings, and returns the text after the header.
+    fn take_header<'a>(&mut self, text: &'a str) -> Result<&'a str, SourceError> {
+        let mut body = text;
+        for (line, content) in (1..).zip(text.split_inclusive('\n')) {
             let (code, _comment) = content.split_once(';').unwrap_or((content, ""));
             let mut words = code.split_whitespace();
             match words.next() {
-                Some("test" | "target" | "feature") if in_header => {}
-                Some("set") if in_header => {
+                None | Some("test" | "target" | "feature") => {}
+                Some("set") => {
                     for word in words {
                         let Ok(setting) = word.parse::<Setting>();
                         setting.apply(&mut settings::builder()).map_err(|error| {
@@ -164,14 +162,9 @@ impl Source {
                         self.settings.push((line, setting));
                     }
                 }
-                first => {
-                    in_header &= first.is_none();
-                    check_entity_numbers(code, text.len() + ENTITY_NUMBER_SLACK)
-                        .map_err(|message| SourceError::new(line, message))?;
-                    body.push_str(content);
-                }
+                Some(_) => break,
             }
-            body.push('\n');
+            body = &body[content.len()..];
         }
         Ok(body)
     }
@@ -179,7 +172,7 @@ impl Source {
 
 fn decode(bytes: &[u8]) -> Result<&str, SourceError> {
     let not_text = |position: usize, cause| {
-        let line = bytes[..position].iter().filter(|&&b| b == b'\n').count() + 1;
+        let line = count_breaks(&bytes[..position]) + 1;
         SourceError::new(line, format!("the file is not UTF-8 text: it has {cause}"))
     };
     let text =
@@ -188,55 +181,4 @@ fn decode(bytes: &[u8]) -> Result<&str, SourceError> {
         return Err(not_text(position, "a null byte"));
     }
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
-}
-
-fn check_entity_numbers(code: &str, limit: usize) -> Result<(), String> {
-    const KINDS: [&str; 9] = [
-        "v",
-        "ss",
-        "dss",
-        "dt",
-        "gv",
-        "sig",
-        "fn",
-        "region",
-        "userextname",
-    ];
-    for word in code.split(|c: char| !c.is_ascii_alphanumeric() && c != '%' && c != '_') {
-        let kind = word.trim_end_matches(|c: char| c.is_ascii_digit());
-        if word[kind.len()..].parse().is_ok_and(|n: usize| n > limit) && KINDS.contains(&kind) {
-            return Err(format!("{word} is past this file's limit of {kind}{limit}"));
-        }
-    }
-    Ok(())
-}
-
-fn verify(
-    function: &Function,
-    details: &Details<'_>,
-    isa: &dyn TargetIsa,
-) -> Result<(), SourceError> {
-    let start = details.location;
-    if function.layout.entry_block().is_none() {
-        let message = format!("{} has no blocks", function.name);
-        return Err(SourceError::new(start.line_number, message));
-    }
-    cranelift_codegen::verify_function(function, isa).map_err(|errors| {
-        let error = &errors.0[0];
-        let place = details.map.location(error.location).unwrap_or(start);
-        SourceError::new(place.line_number, &error.message)
-    })
-}
-
-fn locate_instructions(function: &mut Function, details: &Details<'_>) {
-    let layout = &function.layout;
-    let insts: Vec<_> = layout
-        .blocks()
-        .flat_map(|b| layout.block_insts(b))
-        .collect();
-    for inst in insts {
-        let place = details.map.location(AnyEntity::Inst(inst));
-        let line = place.unwrap_or(details.location).line_number;
-        function.set_srcloc(inst, SourceLoc::new(line as u32));
-    }
 }

@@ -106,6 +106,8 @@ pub(crate) struct Engine<S> {
     pub(crate) store: S,
     /// Made on first use, since a module's constructor cannot report bad settings.
     compiler: Option<Compiler>,
+    /// One for each thread of a batch. They are kept, since a new one has all its memory to find.
+    batch_compilers: Vec<Mutex<Option<Compiler>>>,
     pub(crate) statistics: Option<Statistics>,
 }
 
@@ -115,6 +117,7 @@ impl<S: Store> Engine<S> {
             symbols,
             store,
             compiler: None,
+            batch_compilers: Vec::new(),
             statistics: None,
         }
     }
@@ -159,10 +162,8 @@ impl<S: Store> Engine<S> {
             }
         }
         let (symbols, measures) = (&self.symbols, self.statistics.is_some());
-        // One for each thread, since a new compiler has all its memory to find.
-        let compilers: Vec<_> = (0..rayon::current_num_threads())
-            .map(|_| Mutex::new(None))
-            .collect();
+        let compilers = &mut self.batch_compilers;
+        compilers.resize_with(rayon::current_num_threads(), Mutex::default);
         let compile_one = |(id, ctx): &mut (FuncId, Context)| {
             let own = &compilers[rayon::current_thread_index().unwrap_or(0)];
             let compiler = &mut own.lock().unwrap_or_else(PoisonError::into_inner);

@@ -5,12 +5,20 @@ use crate::{CLEAR, Shell};
 #[test]
 fn a_bad_file_is_located_and_leaves_the_output_alone() {
     let mistyped = CLEAR.replace("iadd v1, v0", "iadd v1, v3");
-    let cases: [(&[u8], &[&str]); 8] = [
+    let cases: [(&[u8], &[&str]); 10] = [
         (b"", &["bad.clif:1: error", "no function"]),
         (&CLEAR.as_bytes()[..200], &["bad.clif:7: error"]),
         (
             b"\x7fELF\x02\x01\x01\0\0\0\xff",
             &["bad.clif:1: error", "not UTF-8 text"],
+        ),
+        (
+            b"; v3000000000\nfunction %f() {\nblock0:\nv4000000000 = iconst.i8 0\nreturn\n}",
+            &["bad.clif:4: error", "v4000000000 is past", "limit"],
+        ),
+        (
+            b"function %f() {\nblock0:\nreturn\n\nfunction %g() {\nblock0:\nreturn\n}",
+            &["bad.clif:3: error", "expected block header"],
         ),
         (b"set speed=9\n", &["bad.clif:1: error", "speed"]),
         (
