@@ -97,11 +97,11 @@ impl Reader<'_> {
         self.tables.slots[number]
     }
 
-    /// Keeps their order, since CLIF written for Cranelift may run on from one into the next.
+    /// CLIF written for Cranelift may count on their order, and on each starting a word.
     fn place_slots(&mut self) {
         for slot in self.source.sized_stack_slots.values() {
             // The stack is aligned to 16 bytes. A slot that wants more has room to round its address up.
-            let alignment = 1_u64 << slot.align_shift.min(40);
+            let alignment = 1_u64 << slot.align_shift.clamp(3, 40);
             let size = u64::from(slot.size) + alignment.saturating_sub(16);
             self.tables.slots.push(self.graph.new_slot(size, alignment));
         }
