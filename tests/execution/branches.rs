@@ -77,14 +77,30 @@ fn branches_cross_padding_of_any_size() {
 fn branches_land_at_the_ends_of_their_reach() {
     let counts = 8184..8196;
     let clif = lines(counts.clone(), |count| {
+        let sums = lines(10..10 + count, |n| format!("v{} = iadd v{n}, v2", n + 1));
         format!(
-            "function %f{count}(i64, i64, i64) -> i64 {{
+            "function %forwards{count}(i64, i64, i64) -> i64 {{
+            block0(v10: i64, v1: i64, v2: i64):
+                v3 = iconst.i64 2
+                v4 = band v1, v3
+                brif v4, block1, block2(v10)
+            block1:
+                {sums}
+                jump block2(v{last})
+            block2(v5: i64):
+                v6 = imul v5, v2
+                v7 = imul v6, v2
+                v8 = imul v7, v2
+                v9 = bnot v8
+                return v9
+            }}
+            function %backwards{count}(i64, i64, i64) -> i64 {{
             block0(v0: i64, v1: i64, v2: i64):
                 v3 = iconst.i64 2
                 v4 = band v1, v3
                 brif v4, block1(v0, v1), block2(v0)
             block1(v10: i64, v5: i64):
-                {}
+                {sums}
                 v6 = isub v5, v2
                 v7 = band v6, v3
                 brif v7, block1(v{last}, v6), block2(v{last})
@@ -92,17 +108,17 @@ fn branches_land_at_the_ends_of_their_reach() {
                 v9 = bnot v8
                 return v9
             }}",
-            lines(10..10 + count, |n| format!("v{} = iadd v{n}, v2", n + 1)),
             last = 10 + count,
         )
     });
     for cpu in [Cpu::Power9, Cpu::Generic] {
         let (program, runner) = (compile(&clif, cpu, ""), &mut Runner::new(cpu).unwrap());
         for count in counts.clone() {
-            let name = format!("f{count}");
-            assert_eq!(call(runner, &program, &name, &[5, 0, 1]), !5);
-            let twice = 2 * count as i64;
-            assert_eq!(call(runner, &program, &name, &[5, 3, 1]), !(5 + twice));
+            for (direction, trips) in [("forwards", 1), ("backwards", 2)] {
+                let (name, sum) = (format!("{direction}{count}"), trips * count as i64);
+                assert_eq!(call(runner, &program, &name, &[5, 0, 1]), !5);
+                assert_eq!(call(runner, &program, &name, &[5, 3, 1]), !(5 + sum));
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Frames of every size, their limits and probes, and tail calls.
 
-use crate::{MEMORY, call, compile, lines};
+use crate::{MEMORY, call, compile, lines, pattern, words};
 use cranelift_codegen::data_value::DataValue::I64;
 use cranelift_codegen::ir::TrapCode;
 use powerlift::Cpu;
@@ -77,6 +77,59 @@ fn frames_of_any_size_keep_their_contents_and_alignment() {
     }
 }
 
+/// Loads that many values of a type from `v0`, and stores them again after `between`.
+fn hold(count: usize, ty: &str, between: &str) -> String {
+    let loads = lines(10..10 + count, |n| {
+        format!("v{n} = load.{ty} v0+{}", 16 * n)
+    });
+    let stores = lines(10..10 + count, |n| format!("store v{n}, v0+{}", 16 * n));
+    format!("block0(v0: i64):\n{loads}{between}\n{stores}return")
+}
+
+/// A signal handler may overwrite anything further down.
+#[test]
+fn a_power_leaf_uses_at_most_288_bytes_below_the_stack_pointer() {
+    const STD_FROM_R1: u32 = 0xf801_0000;
+    let clif = lines(0..64, |count| {
+        format!("function %f{count}(i64) {{\n{}\n}}", hold(count, "i64", ""))
+    });
+    let program = compile(&clif, Cpu::Power9, "");
+    let code = (0..64).flat_map(|function| words(&program, function));
+    let stores = code.filter(|word| word & 0xfc1f_0003 == STD_FROM_R1);
+    assert_eq!(stores.map(|word| word as i16).min(), Some(-288));
+}
+
+/// An ordinary callee keeps only half of some vector registers, so `preserve_all` must save them whole.
+#[test]
+fn preserve_all_keeps_whole_vectors_across_its_own_calls() {
+    let clif = format!(
+        "function %outer(i64) {{
+            fn0 = %middle(i64) preserve_all
+            {}
+        }}
+        function %middle(i64) preserve_all {{
+            fn0 = %inner(i64) system_v
+        block0(v0: i64):
+            call fn0(v0)
+            return
+        }}
+        function %inner(i64) system_v {{
+            {}
+        }}",
+        hold(
+            64,
+            "i8x16",
+            "v1 = iconst.i64 2048\nv2 = iadd v0, v1\ncall fn0(v2)"
+        ),
+        hold(64, "i8x16", ""),
+    );
+    on_every_target(&clif, |runner, program| {
+        let mut memory = pattern(4096);
+        (runner.call_with_memory(program, 0, &[I64(MEMORY)], &mut memory)).unwrap();
+        assert_eq!(memory, pattern(4096));
+    });
+}
+
 /// `%gap` paints the stack, and then finds the longest run of paint that a frame's making leaves.
 const PAINTED: &str = "
     function %gap() -> i64 {
@@ -127,7 +180,13 @@ const PAINTED: &str = "
 fn probes_touch_every_page_of_a_large_frame() {
     for cpu in Cpu::ALL {
         let runner = &mut Runner::new(cpu).unwrap();
-        for (size, log2) in [(10_000, 12), (200_000, 12), (3000, 9), (200_000, 16)] {
+        for (size, log2) in [
+            (5000, 12),
+            (10_000, 12),
+            (200_000, 12),
+            (3000, 9),
+            (200_000, 16),
+        ] {
             let clif = PAINTED.replace("$SIZE", &size.to_string());
             let mut gap = |settings: &str| call(runner, &compile(&clif, cpu, settings), "gap", &[]);
             assert!(gap("") > size - 512, "{cpu}: {size} without probes");

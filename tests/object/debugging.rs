@@ -131,3 +131,32 @@ fn a_cpp_exception_crosses_the_frames() {
         }
     }
 }
+
+#[test]
+fn unwind_tables_number_the_saved_registers_as_gcc_does() {
+    let each = |line: fn(usize) -> String| (10..74).map(line).collect::<String>();
+    let clif = format!(
+        "function %busy(i64) system_v {{\nblock0(v0: i64):\n{}{}return\n}}",
+        each(|n| format!("v{n} = load.i8x16 v0+{}\nv1{n} = load.i64 v0+{n}\n", 16 * n)),
+        each(|n| format!("store v{n}, v0+{}\nstore v1{n}, v0+{n}\n", 16 * n)),
+    );
+    let power = [("r", 14..32), ("fr", 14..32), ("v", 20..32)];
+    let arm = [("x", 19..29), ("v", 8..16)];
+    for (cpu, banks, options) in [
+        (Cpu::Power9, &power[..], ""),
+        (Cpu::Generic, &arm, "-mno-omit-leaf-frame-pointer"),
+    ] {
+        let names = (banks.iter())
+            .flat_map(|(bank, numbers)| numbers.clone().map(move |n| format!("\"{bank}{n}\"")));
+        let names = names.collect::<Vec<_>>().join(", ");
+        let project = Project::new(cpu);
+        project.add("code.o", emit(module(cpu), &clif));
+        project.add(
+            "gcc.c",
+            format!("void busy(void) {{ asm volatile(\"\" ::: {names}); }}"),
+        );
+        project.gcc(&format!("{options} -c gcc.c"));
+        let [ours, theirs] = ["code.o", "gcc.o"].map(|object| project.saved_registers(object));
+        assert!(ours.len() >= 20 && ours == theirs, "{ours:?}\n{theirs:?}");
+    }
+}

@@ -2,6 +2,7 @@
 
 use crate::debugger::{gnu_triple, qemu};
 use powerlift::{Arch, Cpu};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::Command;
 use tempfile::TempDir;
@@ -87,6 +88,14 @@ impl Project {
         let instructions = text.lines().filter_map(|line| line.split('\t').nth(1));
         let mnemonics = instructions.filter_map(|text| text.split(' ').next());
         mnemonics.map(String::from).collect()
+    }
+
+    /// The registers whose places an object's unwind tables give.
+    pub fn saved_registers(&self, object: &str) -> BTreeSet<String> {
+        let text = self.succeed(Command::new("llvm-dwarfdump-22").args(["--eh-frame", object]));
+        let rules = text.lines().filter(|line| line.contains("DW_CFA_offset"));
+        let registers = rules.filter_map(|line| line.split_whitespace().nth(1));
+        registers.map(String::from).collect()
     }
 
     /// What `a.out` prints.

@@ -15,6 +15,7 @@ impl Body<'_, '_, '_> {
             .weighted::<fn(&mut Self, Type, u32) -> Value>(&[
                 (2, Self::choose_by_comparison),
                 (integer, Self::shift_pair),
+                (integer, Self::mask_shifted),
                 (integer, Self::rotate_by_shifts),
                 (integer, Self::insert_field),
                 (integer, Self::absolute_difference),
@@ -61,6 +62,21 @@ impl Body<'_, '_, '_> {
             true => self.builder.ins().sshr(raised, right),
             false => self.builder.ins().ushr(raised, right),
         }
+    }
+
+    /// A run of bits from a shifted value, which may reach into those that were shifted in.
+    fn mask_shifted(&mut self, ty: Type, depth: u32) -> Value {
+        let x = self.value(ty, depth);
+        let [by, length, at] = [(); 3].map(|()| self.choices.below(ty.lane_bits()));
+        let at = self.choices.pick(&[0, at]);
+        let mask = bits::ones(length + 1) << at & bits::ones(ty.lane_bits());
+        let (mask, by) = (self.constant(ty, mask), self.constant(I32, by.into()));
+        let shifted = match self.choices.below(4) {
+            0 => self.builder.ins().ishl(x, by),
+            1 => self.builder.ins().rotr(x, by),
+            _ => self.builder.ins().ushr(x, by),
+        };
+        self.builder.ins().band(shifted, mask)
     }
 
     /// A rotation, or a funnel shift of two values.
