@@ -3,7 +3,7 @@
 //! The allocator is a linear scan that gives values second chances. It visits the instructions once,
 //! in order, and knows at each point which register holds which value. A live value that is in no
 //! register is in its spill slot, or can be recomputed. So a value's range splits wherever it is
-//! evicted or moved, and has holes wherever [liveness](liveness) says that it is dead.
+//! evicted or moved, and has holes wherever liveness says that it is dead.
 //!
 //! 1. `liveness` finds each value's uses, hints and weight, and the blocks where it is live.
 //! 2. `scan` assigns registers within a block, and `entry` chooses the state that a block starts in.
