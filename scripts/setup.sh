@@ -47,16 +47,16 @@ cross_test() {
         --config "target.$triple.rustflags = [$flags]" "$@"
 }
 
-# For machines on which rustup cannot download: builds the library from conda-forge's copy of its source.
+# For a target whose library rustup cannot download: builds it from its source.
 build_standard_library() {
     local triple=$1
     echo "rustup has no $triple here, so building the library in $sysroot" >&2
-    [ -d "$sysroot/source" ] ||
-        micromamba create -q -y -p "$sysroot/source" -c conda-forge --no-deps "rust-src=${sysroot##*/}"
+    rustup component add rust-src
     RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Zforce-unstable-if-unmarked -Cembed-bitcode=yes" \
         cargo build --quiet --locked --release --target "$triple" --target-dir "$sysroot/build" \
         --features backtrace,panic-unwind \
-        --manifest-path "$sysroot/source/lib/rustlib/src/rust/library/sysroot/Cargo.toml"
+        --config "target.$triple.linker = \"${triple/-unknown/}-gcc\"" \
+        --manifest-path "$(rustc --print sysroot)/lib/rustlib/src/rust/library/sysroot/Cargo.toml"
     mkdir -p "$sysroot/lib/rustlib/$triple/lib"
-    cp "$sysroot/build/$triple"/release/deps/*.{rlib,rmeta} "$sysroot/lib/rustlib/$triple/lib"
+    cp "$sysroot/build/$triple"/release/build/*/*/out/*.{rlib,rmeta} "$sysroot/lib/rustlib/$triple/lib"
 }

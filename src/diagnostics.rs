@@ -29,7 +29,7 @@ impl CompileError {
             }
             Self::Cranelift(_) => None,
         };
-        inst.map(|inst| function.srcloc(inst)).unwrap_or_default()
+        inst.map_or_default(|inst| function.srcloc(inst))
     }
 
     /// The cause, with the verifier's findings, which Cranelift's own message leaves out.
@@ -44,5 +44,5 @@ impl CompileError {
 /// The source location of the code at `offset`, or the default one.
 pub fn location_at(positions: &[SourcePosition], offset: u32) -> SourceLoc {
     let started = &positions[..positions.partition_point(|position| position.offset <= offset)];
-    started.last().map(|last| last.location).unwrap_or_default()
+    started.last().map_or_default(|last| last.location)
 }

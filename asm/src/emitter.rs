@@ -100,9 +100,7 @@ impl<M: Machine> Emitter<'_, M> {
     }
 
     pub(crate) fn check_size(&self) -> Result<(), TooLarge> {
-        (self.buffer.output.code.len() <= MAX_CODE_SIZE)
-            .then_some(())
-            .ok_or(TooLarge)
+        (self.buffer.output.code.len() <= MAX_CODE_SIZE).ok_or(TooLarge)
     }
 
     /// Emits an instruction whose registers are all physical.

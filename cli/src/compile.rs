@@ -133,9 +133,7 @@ fn choose<'a>(
     definitions: Vec<Definition<'a>>,
     names: &[String],
 ) -> Result<Vec<(FuncId, Definition<'a>)>> {
-    let names: Vec<_> = (names.iter())
-        .map(|name| name.strip_prefix('%').unwrap_or(name))
-        .collect();
+    let names: Vec<_> = (names.iter()).map(|name| name.trim_prefix('%')).collect();
     let defined = || (definitions.iter()).map(|definition| defined_name(&definition.function));
     if let Some(name) = names.iter().find(|&&name| defined().all(|own| own != name)) {
         let hint = target::nearest(name, defined()).map(|own| format!("; did you mean {own}?"));

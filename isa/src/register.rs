@@ -288,7 +288,7 @@ impl RegSet {
             within.map(|set| set.0[bank]),
             without.map(|set| set.0[bank]),
         );
-        let number = (a & b & !(c | d)).checked_ilog2()?;
+        let number = (a & b & !(c | d)).highest_one()?;
         Some(PhysReg(64 * bank as u8 + number as u8))
     }
 }

@@ -206,10 +206,7 @@ impl Allocator {
                 NO_HINT => break,
                 next if next.is_virtual() => value = &self.values[next],
                 fixed => {
-                    return (
-                        Some(fixed.physical()).filter(|_| !crosses_call),
-                        crosses_call,
-                    );
+                    return ((!crosses_call).then_some(fixed.physical()), crosses_call);
                 }
             }
         }

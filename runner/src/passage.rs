@@ -76,7 +76,8 @@ impl Passage<'_> {
             self.locate_instructions(&mut function, &details);
             let mut commands = Vec::new();
             for comment in &details.comments {
-                let offset = comment.text.as_ptr().addr() - text.as_ptr().addr();
+                let place = text.substr_range(comment.text);
+                let offset = place.expect("the reader borrows comments").start;
                 comment_line += count_breaks(&text.as_bytes()[counted..offset]);
                 counted = offset;
                 let command = command_in(comment.text, comment_line, &function.signature)?;

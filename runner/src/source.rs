@@ -38,7 +38,7 @@ pub struct Setting {
 }
 
 impl FromStr for Setting {
-    type Err = std::convert::Infallible;
+    type Err = !;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (name, value) = text.split_once('=').unwrap_or((text, "true"));
@@ -180,5 +180,5 @@ fn decode(bytes: &[u8]) -> Result<&str, SourceError> {
     if let Some(position) = text.find('\0') {
         return Err(not_text(position, "a null byte"));
     }
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
+    Ok(text.trim_prefix('\u{feff}'))
 }

@@ -143,7 +143,12 @@ impl Site<'_> {
     }
 
     fn write(&mut self, offset: usize, words: &[u32]) {
-        for (bytes, word) in self.bytes[offset..].chunks_exact_mut(4).zip(words) {
+        for (bytes, word) in self.bytes[offset..]
+            .as_chunks_mut::<4>()
+            .0
+            .iter_mut()
+            .zip(words)
+        {
             bytes.copy_from_slice(&word.to_le_bytes());
         }
     }

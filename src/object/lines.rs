@@ -113,7 +113,7 @@ impl LineTables {
                 let section = object.add_section(Vec::new(), id.name().into(), SectionKind::Debug);
                 placed.insert(id, (section, object.section_symbol(section)));
             }
-            Ok::<_, std::convert::Infallible>(())
+            Ok::<_, !>(())
         });
         let Ok(()) = sections.for_each_mut(|id, contents| {
             if let Some(&(section, _)) = placed.get(&id) {
@@ -122,7 +122,7 @@ impl LineTables {
                     RelocationTarget::Section(id) => placed[&id].1,
                 });
             }
-            Ok::<_, std::convert::Infallible>(())
+            Ok::<_, !>(())
         });
     }
 }

@@ -46,5 +46,5 @@ pub fn debug(cpu: Cpu, program: &Path, arguments: &[&str], script: &str) -> Stri
     qemu.kill().unwrap();
     qemu.wait().unwrap();
     let output = output.expect("gdb-multiarch");
-    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+    String::from_utf8_lossy_owned([output.stdout, output.stderr].concat())
 }

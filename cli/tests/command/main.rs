@@ -69,8 +69,8 @@ impl Shell {
         } = bash.current_dir(&self.0).output().unwrap();
         Outcome {
             status: status.code(),
-            out: String::from_utf8_lossy(&stdout).into_owned(),
-            errors: String::from_utf8_lossy(&stderr).into_owned(),
+            out: String::from_utf8_lossy_owned(stdout),
+            errors: String::from_utf8_lossy_owned(stderr),
         }
     }
 

@@ -41,7 +41,7 @@ fn place(layout: &mut Layout<'_>, values: &[AbiParam]) {
         vectors: 0,
         layout,
     };
-    let mut result_pointer = Some(RESULT_POINTER).filter(|_| !placer.layout.is_results);
+    let mut result_pointer = (!placer.layout.is_results).then_some(RESULT_POINTER);
     for (index, value) in values.iter().enumerate() {
         match result_pointer.take_if(|_| value.purpose == ArgumentPurpose::StructReturn) {
             Some(location) => placer.layout.add(index, Passing::Whole, location),

@@ -69,8 +69,8 @@ impl<'a> Numbering<'a> {
             self.keep_extension(inst);
         }
         self.define_if(row.defs != 0, inst.regs[0]);
-        for index in 1..usize::from(row.defs) {
-            self.define(inst.regs[index]);
+        for &reg in inst.regs.iter().take(row.defs.into()).skip(1) {
+            self.define(reg);
         }
         for reg in &mut inst.regs[..3] {
             *reg = self.resolve(*reg).renamed;

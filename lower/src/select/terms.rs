@@ -106,8 +106,12 @@ impl<B: Backend> Selector<B> {
     #[inline]
     fn constant(&mut self, value: i64, make: fn(Reg, i64) -> powerlift_isa::Inst) -> Reg {
         let reg = self.define(Width::Integer, |reg| make(reg, value));
-        let sign_bits = 65 - (value ^ value >> 63).leading_zeros();
-        self.note_extension(reg, 64 - i64::from(value.leading_zeros()), sign_bits.into());
+        let sign_bits = (value ^ value >> 63).cast_unsigned().bit_width() + 1;
+        self.note_extension(
+            reg,
+            value.cast_unsigned().bit_width().into(),
+            sign_bits.into(),
+        );
         reg
     }
 
