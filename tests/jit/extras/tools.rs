@@ -55,7 +55,7 @@ fn gdb_shows_the_frames_by_name() {
         "called_from_the_jit",
         "jitted_inner",
         "jitted_outer",
-        "jit::",
+        "gdb_shows_the_frames_by_name",
     ];
     assert_eq!(frames.len(), expected.len(), "{output}");
     assert!(
