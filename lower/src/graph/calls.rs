@@ -390,8 +390,10 @@ impl Graph {
 
     /// Calls a function of the C runtime whose prototype is known.
     pub(crate) fn call_runtime(&mut self, symbol: Symbol, result: Type, values: &[Node]) -> Node {
-        let parameters: [AbiParam; 3] = std::array::from_fn(|index| {
-            AbiParam::new(self.type_of(values[index.min(values.len() - 1)])).sext()
+        let parameters: [AbiParam; 3] = std::array::from_fn(|index| AbiParam {
+            // Only narrow integers heed it.
+            extension: ArgumentExtension::Sext,
+            ..AbiParam::new(self.type_of(values[index.min(values.len() - 1)]))
         });
         let results = [AbiParam::new(result)];
         let marshals = self.lay_out(
