@@ -1,8 +1,9 @@
-//! Finds the source of an error or of an instruction.
+//! Finds the cause and the source of an error, and the source of an instruction.
 
 use crate::{CompileError, SourcePosition};
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::ir::{Function, SourceLoc, entities::AnyEntity};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Why a module refused a function. It comes inside `ModuleError::Backend`.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -45,4 +46,20 @@ impl CompileError {
 pub fn location_at(positions: &[SourcePosition], offset: u32) -> SourceLoc {
     let started = &positions[..positions.partition_point(|position| position.offset <= offset)];
     started.last().map_or_default(|last| last.location)
+}
+
+/// The result of `action`, or the message of its panic. Cranelift's crates panic on some bad input.
+///
+/// ```
+/// let parsed = powerlift::catch_panic(|| {
+///     cranelift_reader::parse_functions("function %f() { dt0 = i32*gv0 }")
+/// });
+/// assert_eq!(parsed.unwrap_err(), "expected vector type");
+/// ```
+pub fn catch_panic<T>(action: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(action)).map_err(|panic| {
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = formatted.or(panic.downcast_ref().copied());
+        cause.unwrap_or("no cause given").to_owned()
+    })
 }

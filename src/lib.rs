@@ -24,7 +24,7 @@ mod settings;
 mod unwind;
 
 pub use compiler::{CompileError, Compiler, Options};
-pub use diagnostics::{FunctionError, location_at};
+pub use diagnostics::{FunctionError, catch_panic, location_at};
 pub use module::{Backend, is_bare_integer};
 pub use powerlift_asm::{
     CallSite, CompiledFunction, EntryPoint, Handler, Listing, ListingLine, Relocation,

@@ -1,22 +1,18 @@
 //! Runs Cranelift's own passes on CLIF, and keeps their faults from the client.
 
-use crate::CompileError;
+use crate::{CompileError, catch_panic};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{Function, Opcode};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::settings::OptLevel;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs the verifier, NaN canonicalisation and the mid-end, as the settings ask.
 pub(crate) fn prepare(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(), CompileError> {
-    catch_unwind(AssertUnwindSafe(|| run_passes(ctx, isa))).unwrap_or_else(|panic| {
-        let formatted = panic.downcast_ref::<String>().map(String::as_str);
-        let cause = formatted.or(panic.downcast_ref().copied());
+    catch_panic(|| run_passes(ctx, isa)).unwrap_or_else(|cause| {
         Err(CompileError::refused(format_args!(
-            "one of Cranelift's passes failed, which `opt_level=none` may avoid: {}",
-            cause.unwrap_or("no cause given")
+            "one of Cranelift's passes failed, which `opt_level=none` may avoid: {cause}"
         )))
     })
 }

@@ -12,14 +12,15 @@ mod settings;
 mod statistics;
 mod target;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 fn main() -> ExitCode {
-    match execute(Arguments::parse().command) {
+    match report_panics(|| execute(Arguments::parse().command)) {
         Ok(status) => status,
         Err(error) => {
             // A reader such as `head` may leave early, which needs no message.
@@ -30,6 +31,21 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Keeps quiet about the panics that become errors further down, and makes an error of any other.
+fn report_panics<T>(action: impl FnOnce() -> Result<T>) -> Result<T> {
+    static PLACE: Mutex<Option<String>> = Mutex::new(None);
+    let place = || PLACE.lock().unwrap_or_else(PoisonError::into_inner);
+    std::panic::set_hook(Box::new(move |panic| {
+        *place() = panic.location().map(ToString::to_string)
+    }));
+    powerlift::catch_panic(action).unwrap_or_else(|cause| {
+        bail!(
+            "a fault in Powerlift, at {}: {cause}",
+            place().take().unwrap_or_default()
+        )
+    })
 }
 
 fn execute(command: Command) -> Result<ExitCode> {

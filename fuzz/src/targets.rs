@@ -1,8 +1,10 @@
 //! What the cargo-fuzz targets check. Each panics on a fault.
 
+use crate::panics::without_panic;
 use crate::{Families, Generator, Harness, Target};
 use powerlift::Cpu;
 use powerlift_runner::Source;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::sync::{LazyLock, Mutex};
 
 static GENERATOR: LazyLock<Generator> = LazyLock::new(|| Generator::new(Families::all()));
@@ -49,6 +51,15 @@ pub fn assemble(bytes: &[u8]) {
 
 /// These bytes, read as a CLIF file, yield code or an error for each architecture.
 pub fn text(bytes: &[u8]) {
+    // On one thread, so that libFuzzer hears of none of the panics that become errors.
+    static THREAD: LazyLock<ThreadPool> =
+        LazyLock::new(|| (ThreadPoolBuilder::new().num_threads(1).build()).expect("a thread"));
+    if let Err(fault) = THREAD.install(|| without_panic(|| compile_text(bytes))) {
+        panic!("{fault}");
+    }
+}
+
+fn compile_text(bytes: &[u8]) {
     let Ok(source) = Source::parse(bytes) else {
         return;
     };

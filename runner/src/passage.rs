@@ -5,6 +5,7 @@ use crate::run_line::command_in;
 use cranelift_codegen::ir::{Function, SourceLoc, entities::AnyEntity};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_reader::{Details, Location, ParseOptions, RunCommand};
+use powerlift::catch_panic;
 
 /// The reader makes room for every entity below the highest number, so `v4000000000` takes 32 GB.
 /// A number may exceed the size of its passage by a share of this, and always by the least.
@@ -60,6 +61,14 @@ fn longest_number(text: &str) -> u32 {
 impl Passage<'_> {
     pub(crate) fn parse(&self, isa: &dyn TargetIsa) -> Result<Vec<Parsed>, SourceError> {
         self.check_entity_numbers()?;
+        // Cranelift's reader and verifier panic on some bad input, and do not say on which line.
+        catch_panic(|| self.parse_unguarded(isa)).unwrap_or_else(|cause| {
+            let message = format!("cannot read the function that starts here: {cause}");
+            Err(SourceError::new(self.lines_before + 1, message))
+        })
+    }
+
+    fn parse_unguarded(&self, isa: &dyn TargetIsa) -> Result<Vec<Parsed>, SourceError> {
         let text = format!("{}\n", self.text.trim_end());
         let file =
             cranelift_reader::parse_test(&text, ParseOptions::default()).map_err(|error| {

@@ -93,6 +93,7 @@ impl Shell {
     fn assert_fails(&self, script: &str, expected: i32, words: &[&str]) {
         let Outcome { status, errors, .. } = self.run(script);
         assert_eq!(status, Some(expected), "{script}: {errors}");
+        assert!(!errors.contains("panicked"), "{script}: {errors}");
         assert!(
             words.iter().all(|word| errors.contains(word)),
             "{words:?} are not all in: {errors}"
