@@ -110,8 +110,9 @@ impl Passage<'_> {
     }
 
     fn check_entity_numbers(&self) -> Result<(), SourceError> {
-        const KINDS: [&str; 9] = [
+        const KINDS: [&str; 10] = [
             "v",
+            "block",
             "ss",
             "dss",
             "dt",

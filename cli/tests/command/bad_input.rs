@@ -5,7 +5,7 @@ use crate::{CLEAR, Shell};
 #[test]
 fn a_bad_file_is_located_and_leaves_the_output_alone() {
     let mistyped = CLEAR.replace("iadd v1, v0", "iadd v1, v3");
-    let cases: [(&[u8], &[&str]); 11] = [
+    let cases: [(&[u8], &[&str]); 12] = [
         (b"", &["bad.clif:1: error", "no function"]),
         (&CLEAR.as_bytes()[..200], &["bad.clif:7: error"]),
         (
@@ -23,6 +23,10 @@ fn a_bad_file_is_located_and_leaves_the_output_alone() {
         (
             b"\nfunction %f() {\ndt0 = i32*gv0\n}",
             &["bad.clif:2: error", "expected vector type"],
+        ),
+        (
+            b"function %f() {\nblock0:\njump block94967295\n}",
+            &["bad.clif:3: error", "block94967295 is past"],
         ),
         (b"set speed=9\n", &["bad.clif:1: error", "speed"]),
         (
