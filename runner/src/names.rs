@@ -52,10 +52,12 @@ pub fn bind_names(function: &mut Function, mut bind: impl FnMut(&str) -> UserExt
         GlobalValueData::Symbol { name, .. } => Some(name),
         _ => None,
     });
-    for name in callees.chain(symbols) {
-        if let Some(symbol) = symbol(name, params) {
-            *name = ExternalName::User(params.ensure_user_func_name(bind(&symbol)));
-        }
+    // All are looked up first, since an undeclared number could come to mean a new one.
+    let named: Vec<_> = (callees.chain(symbols))
+        .filter_map(|name| Some((symbol(name, params)?, name)))
+        .collect();
+    for (symbol, name) in named {
+        *name = ExternalName::User(params.ensure_user_func_name(bind(&symbol)));
     }
 }
 

@@ -59,6 +59,55 @@ fn a_bad_file_is_located_and_leaves_the_output_alone() {
 }
 
 #[test]
+fn what_the_verifier_lets_through_is_refused() {
+    let cases = [
+        (
+            "stack_limit = gv0",
+            "",
+            ":1: error: in `f`: its `stack_limit`",
+        ),
+        (
+            "",
+            ", stack_map=[i64 @ ss1+0]",
+            ":6: error: in `f`: the stack map's i64 at ss1+0",
+        ),
+        (
+            "",
+            ", stack_map=[i64 @ ss0+4]",
+            ":6: error: in `f`: the stack map's i64 at ss0+4",
+        ),
+    ];
+    let shell = Shell::new();
+    for (declaration, stack_map, message) in cases {
+        let clif = format!(
+            "function %f() {{\nss0 = explicit_slot 8\nfn0 = %g() system_v\n{declaration}
+            block0:\ncall fn0(){stack_map}\nreturn\n}}"
+        );
+        shell.add("bad.clif", clif);
+        shell.assert_fails("powerlift compile bad.clif --target ppc64le", 1, &[message]);
+    }
+}
+
+#[test]
+fn a_name_that_is_only_a_number_stays_apart_from_the_others() {
+    let clif = "function %f() -> i64 {
+            gv0 = symbol userextname0
+            fn0 = %g()
+        block0:
+            call fn0()
+            v0 = symbol_value.i64 gv0
+            return v0
+        }";
+    let shell = Shell::new();
+    shell.add("odd.clif", clif);
+    let listing = shell.output("powerlift compile odd.clif --target aarch64 --emit asm");
+    assert!(
+        listing.contains("bl g") && listing.contains(":got:userextname0"),
+        "{listing}"
+    );
+}
+
+#[test]
 fn a_call_must_fit_its_callee() {
     let shell = Shell::new();
     shell.add(

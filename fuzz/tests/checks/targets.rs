@@ -51,3 +51,18 @@ fn damaged_text_yields_code_or_an_error() {
         targets::text(words.concat().as_bytes());
     }
 }
+
+/// The verifier checks only some references, so the rest must be refused where they are read.
+#[test]
+fn any_missing_declaration_or_wrong_number_yields_code_or_an_error() {
+    let text = include_str!("declarations.clif");
+    for line in text.lines() {
+        targets::text(text.replacen(line, "", 1).as_bytes());
+    }
+    for (at, digit) in text.match_indices(|c: char| c.is_ascii_digit()) {
+        for number in ["0", "9", "4294967295"] {
+            let damaged = [&text[..at], number, &text[at + digit.len()..]].concat();
+            targets::text(damaged.as_bytes());
+        }
+    }
+}

@@ -304,6 +304,12 @@ impl Graph {
                 );
             }
         }
+        // An empty struct has no parts, but it has an address.
+        for index in first..self.results.len() {
+            if self.results[index] == Node::NONE {
+                self.results[index] = self.temporary_slot(0);
+            }
+        }
         return_area
     }
 

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use powerlift_isa::mir::{Call, Callee, Clobbers, Handler, NONE, Span, SymbolUse};
-use powerlift_isa::types::{F128, I32, I64, is_machine_integer};
+use powerlift_isa::types::{F128, I32, I64, fixed, is_machine_integer};
 use powerlift_isa::{Arch, BareIntegers, Binding, Origin, Placement, RegSet, Symbol, pseudo};
 
 impl<'a> Reader<'a> {
@@ -205,7 +205,9 @@ impl<'a> Reader<'a> {
         mut global: ir::GlobalValue,
         arguments: &Marshal<'_>,
     ) -> Result<()> {
-        while let GlobalValueData::Load { base, offset, .. } = self.source.global_values[global] {
+        // The verifier does not check that it is declared.
+        let globals = &self.source.global_values;
+        while let Some(&GlobalValueData::Load { base, offset, .. }) = globals.get(global) {
             self.graph.function.stack_limit_loads.push(offset.into());
             global = base;
         }
@@ -215,7 +217,7 @@ impl<'a> Reader<'a> {
             .signature
             .special_param_index(ArgumentPurpose::VMContext);
         let register = context.and_then(|index| self.graph.register_of(arguments, index));
-        if register.is_none() || self.source.global_values[global] != GlobalValueData::VMContext {
+        if register.is_none() || globals.get(global) != Some(&GlobalValueData::VMContext) {
             return refuse(
                 Origin::NONE,
                 "its `stack_limit` is not a chain of loads from a `vmctx` that arrives in a register",
@@ -362,14 +364,27 @@ impl<'a> Reader<'a> {
     fn read_stack_map(&mut self, inst: ir::Inst) -> Result<Span> {
         let start = self.graph.function.stack_maps.len();
         for entry in self.dfg.user_stack_map_entries(inst).unwrap_or_default() {
-            if self.source.sized_stack_slots[entry.slot].align_shift > 4 {
+            // The verifier does not look at stack maps.
+            let end = u64::from(entry.offset) + u64::from(fixed(entry.ty).bytes());
+            let slot = self.source.sized_stack_slots.get(entry.slot);
+            let Some(slot) = slot.filter(|slot| end <= slot.size.into()) else {
+                let (ty, slot, offset) = (entry.ty, entry.slot, entry.offset);
+                let message = format!(
+                    "the stack map's {ty} at {slot}+{offset} is not inside a declared slot"
+                );
+                return refuse(self.graph.origin, message);
+            };
+            if slot.align_shift > 4 {
                 return refuse(
                     self.graph.origin,
                     "a slot in a stack map cannot be aligned to more than 16 bytes",
                 );
             }
-            let offset = self.slot_offset(entry.slot.as_u32() as usize) as u32 + entry.offset;
-            self.graph.function.stack_maps.push((entry.ty, offset));
+            let offset = self.slot_offset(entry.slot.as_u32() as usize) + i64::from(entry.offset);
+            self.graph
+                .function
+                .stack_maps
+                .push((entry.ty, offset as u32));
         }
         Ok(Span::since(start, &self.graph.function.stack_maps))
     }
