@@ -30,6 +30,7 @@ pub(super) fn build(arch: Arch) -> Result<Vec<u8>> {
     let mut writer = Writer::new(Endianness::Little, true, &mut file);
     writer.reserve_file_header();
     writer.reserve_program_headers(1);
+    writer.reserve_until(size as usize);
     writer.write_file_header(&FileHeader {
         os_abi: elf::ELFOSABI_NONE,
         abi_version: 0,
