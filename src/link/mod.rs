@@ -143,13 +143,9 @@ impl Site<'_> {
     }
 
     fn write(&mut self, offset: usize, words: &[u32]) {
-        for (bytes, word) in self.bytes[offset..]
-            .as_chunks_mut::<4>()
-            .0
-            .iter_mut()
-            .zip(words)
-        {
-            bytes.copy_from_slice(&word.to_le_bytes());
+        let (places, _) = self.bytes[offset..].as_chunks_mut();
+        for (place, word) in places.iter_mut().zip(words) {
+            *place = word.to_le_bytes();
         }
     }
 

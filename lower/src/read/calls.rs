@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use powerlift_isa::mir::{Call, Callee, Clobbers, Handler, NONE, Span, SymbolUse};
-use powerlift_isa::types::{F128, I32, I64, fixed, is_machine_integer};
+use powerlift_isa::types::{F128, I32, I64, byte_count, fixed, is_machine_integer};
 use powerlift_isa::{Arch, BareIntegers, Binding, Origin, Placement, RegSet, Symbol, pseudo};
 
 impl<'a> Reader<'a> {
@@ -365,7 +365,7 @@ impl<'a> Reader<'a> {
         let start = self.graph.function.stack_maps.len();
         for entry in self.dfg.user_stack_map_entries(inst).unwrap_or_default() {
             // The verifier does not look at stack maps.
-            let end = u64::from(entry.offset) + u64::from(fixed(entry.ty).bytes());
+            let end = i64::from(entry.offset) + byte_count(fixed(entry.ty));
             let slot = self.source.sized_stack_slots.get(entry.slot);
             let Some(slot) = slot.filter(|slot| end <= slot.size.into()) else {
                 let (ty, slot, offset) = (entry.ty, entry.slot, entry.offset);
