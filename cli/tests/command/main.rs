@@ -93,7 +93,9 @@ impl Shell {
     fn assert_fails(&self, script: &str, expected: i32, words: &[&str]) {
         let Outcome { status, errors, .. } = self.run(script);
         assert_eq!(status, Some(expected), "{script}: {errors}");
-        assert!(!errors.contains("panicked"), "{script}: {errors}");
+        for sign_of_panic in ["panicked", "a fault in Powerlift"] {
+            assert!(!errors.contains(sign_of_panic), "{script}: {errors}");
+        }
         assert!(
             words.iter().all(|word| errors.contains(word)),
             "{words:?} are not all in: {errors}"

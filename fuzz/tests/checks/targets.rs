@@ -4,6 +4,7 @@ use crate::GENERATOR;
 use fastrand::Rng;
 use itertools::Itertools;
 use powerlift_fuzz::{seeded_bytes, targets};
+use powerlift_runner::Source;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -56,6 +57,8 @@ fn damaged_text_yields_code_or_an_error() {
 #[test]
 fn any_missing_declaration_or_wrong_number_yields_code_or_an_error() {
     let text = include_str!("declarations.clif");
+    // Damage to a file that is refused anyway would show nothing.
+    Source::parse(text.as_bytes()).unwrap();
     for line in text.lines() {
         targets::text(text.replacen(line, "", 1).as_bytes());
     }
