@@ -91,12 +91,13 @@ fn without_refused(mut unit: Unit) -> Result<Unit> {
                 .is_ok()
         });
     }
+    println!(
+        "{}: {} of {all} functions compile",
+        unit.name,
+        unit.functions.len()
+    );
     if let Some(error) = first_refusal {
-        let kept = unit.functions.len();
-        println!(
-            "{}: only {kept} of {all} functions compile. The first refusal: {error}",
-            unit.name
-        );
+        println!("The first refusal: {error}");
     }
     ensure!(
         !unit.functions.is_empty(),
