@@ -36,12 +36,13 @@ need_rust() {
 }
 
 # cross_test TRIPLE OPTION... builds tests of the library for a target, and runs them under QEMU.
+# They run one at a time, since QEMU's /proc/self/maps is wrong while another thread changes a mapping.
 cross_test() {
     local triple=$1 prefix=${1/-unknown/} qemu=qemu-${1%%-*} flags=
     shift
     [ ! -d "$sysroot/lib/rustlib/$triple" ] || flags="\"--sysroot\", \"$sysroot\""
-    QEMU_LD_PREFIX=/usr/$prefix cargo test --locked --release --target "$triple" \
-        --package powerlift --all-features \
+    RUST_TEST_THREADS=1 QEMU_LD_PREFIX=/usr/$prefix \
+        cargo test --locked --release --target "$triple" --package powerlift --all-features \
         --config "target.$triple.linker = \"$prefix-gcc\"" \
         --config "target.$triple.runner = \"${qemu/powerpc/ppc}\"" \
         --config "target.$triple.rustflags = [$flags]" "$@"

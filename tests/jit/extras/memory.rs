@@ -55,6 +55,7 @@ fn pointers_to(module: &mut JITModule, name: &str, writable: bool) -> DataId {
 }
 
 /// QEMU's list of mappings merges neighbours that differ only in being executable, so ask no more.
+/// It is right only while no other test runs, which `scripts/test` sees to.
 fn is_writable(address: *const u8) -> bool {
     region::query(address).unwrap().is_writable()
 }
