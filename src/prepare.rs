@@ -32,7 +32,11 @@ fn run_passes(ctx: &mut Context, isa: &dyn TargetIsa) -> Result<(), CompileError
         // `Context::optimize` without its pass for constant block parameters, which lowering removes.
         ctx.flowgraph();
         ctx.eliminate_unreachable_code(isa)?;
-        ctx.func.dfg.resolve_all_aliases();
+        let dfg = &mut ctx.func.dfg;
+        // Looking for one is much quicker than rewriting every instruction.
+        if dfg.values().any(|value| dfg.value_is_alias(value)) {
+            dfg.resolve_all_aliases();
+        }
         ctx.egraph_pass(isa, &mut ControlPlane::default())?;
     }
     Ok(())

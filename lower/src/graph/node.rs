@@ -149,7 +149,7 @@ impl NodeData {
     /// Whether it must be selected even if nothing uses it.
     #[inline]
     pub(crate) fn is_effect(&self) -> bool {
-        self.operation.kind.is_effect()
-            || self.operation.kind == Kind::Load && self.origin.trap().is_some()
+        let kind = self.operation.kind;
+        kind.is_effect() | (kind == Kind::Load) & self.origin.trap().is_some()
     }
 }

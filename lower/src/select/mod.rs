@@ -220,18 +220,14 @@ impl<B: Backend> Selector<B> {
     #[inline]
     fn is_needed(&self, node: Node) -> bool {
         let data = &self[node];
-        match data.operation.kind {
-            Kind::Result => false,
-            _ if data.reg != Reg::UNUSED || data.is_effect() => true,
-            Kind::Iconcat | Kind::Nop => false,
-            _ => {
-                data.operation.ty == I128
-                    && self
-                        .halves_of(node)
-                        .iter()
-                        .any(|&half| self[half].reg != Reg::UNUSED)
-            }
+        let kind = data.operation.kind;
+        // One branch on all of these is mispredicted less often than one on each.
+        let is_wanted = (data.reg != Reg::UNUSED) | data.is_effect();
+        if data.operation.ty == I128 && !is_wanted {
+            return !matches!(kind, Kind::Result | Kind::Iconcat | Kind::Nop)
+                && (self.halves_of(node).iter()).any(|&half| self[half].reg != Reg::UNUSED);
         }
+        is_wanted & (kind != Kind::Result)
     }
 
     fn halves_of(&self, node: Node) -> [Node; 2] {
