@@ -19,6 +19,9 @@ impl Body<'_, '_, '_> {
                 (integer, Self::rotate_by_shifts),
                 (integer, Self::insert_field),
                 (integer, Self::absolute_difference),
+                (scalar, Self::join_fields),
+                (scalar, Self::add_field),
+                (scalar, Self::mask_extended),
                 (scalar, Self::comparison_chain),
                 (scalar, Self::test_bit),
                 (3 * widens, Self::widening_arithmetic),
@@ -104,6 +107,39 @@ impl Body<'_, '_, '_> {
         let field = self.builder.ins().band(field, inside);
         let outer = self.builder.ins().band(outer, outside);
         self.builder.ins().bor(outer, field)
+    }
+
+    /// Narrow values side by side, as when bytes are put together. Some overlap by a bit.
+    fn join_fields(&mut self, ty: Type, depth: u32) -> Value {
+        let (mut joined, mut at) = (self.constant(ty, 0), 0);
+        for _ in 0..2 + self.choices.below(4) {
+            let narrow = self.choices.pick(&[I8, I8, I16, I32]);
+            let (field, is_signed) = (self.value(narrow, depth), self.choices.percent(10));
+            let (field, by) = (self.resize(field, ty, is_signed), self.constant(I32, at));
+            let field = self.builder.ins().ishl(field, by);
+            joined = self.builder.ins().bor(joined, field);
+            at += u128::from(narrow.bits()) - u128::from(self.choices.percent(20));
+        }
+        joined
+    }
+
+    /// An index into a table, made of some bits of a hash.
+    fn add_field(&mut self, ty: Type, depth: u32) -> Value {
+        let (base, index) = (self.value(ty, 0), self.mask_shifted(ty, depth));
+        self.builder.ins().iadd(base, index)
+    }
+
+    /// The low bits of a value that has been extended twice.
+    fn mask_extended(&mut self, ty: Type, depth: u32) -> Value {
+        let narrow = self.choices.pick(&[I8, I16]);
+        let mut value = self.value(narrow, depth);
+        for wider in [I32, ty] {
+            let is_signed = self.choices.percent(50);
+            value = self.resize(value, wider, is_signed);
+        }
+        let length = narrow.bits() - 1 + self.choices.below(3);
+        let mask = self.constant(ty, bits::ones(length.min(ty.bits())));
+        self.builder.ins().band(value, mask)
     }
 
     fn absolute_difference(&mut self, ty: Type, depth: u32) -> Value {

@@ -4,10 +4,10 @@
 //! So one that every user has folded in costs nothing.
 
 pub(crate) mod atomic;
+mod fields;
 mod finish;
 mod flags;
 mod hoist;
-mod insertion;
 mod numbering;
 mod terms;
 
