@@ -1,8 +1,9 @@
 //! Markdown tables, printed a row at a time, since a row can take a while.
 
+use anstream::println;
 use itertools::Itertools;
 
-const FIRST_COLUMN_WIDTH: usize = 26;
+const FIRST_COLUMN_WIDTH: usize = 36;
 const LEAST_WIDTH: usize = 8;
 
 pub struct Table {

@@ -1,7 +1,7 @@
 //! Functions that are compiled together, as into one object file.
 
 use anyhow::{Context as _, Result};
-use cranelift_codegen::ir::{Function, Signature, UserExternalName};
+use cranelift_codegen::ir::{Function, Signature, UserExternalName, UserFuncName};
 use cranelift_module::{FuncId, Linkage, Module};
 use powerlift_runner::{Reference, bind_names, defined_name, references};
 use std::collections::HashMap;
@@ -100,6 +100,16 @@ impl Unit {
             declaration.is_defined = keep(*id, function);
             declaration.is_defined
         });
+    }
+
+    /// Its functions as CLIF, each named by its number.
+    pub fn text(&self) -> String {
+        let text_of = |(id, function): &(FuncId, Function)| {
+            let mut function = function.clone();
+            function.name = UserFuncName::user(0, id.as_u32());
+            function.to_string()
+        };
+        self.functions.iter().map(text_of).collect()
     }
 
     pub fn instructions(&self) -> usize {

@@ -4,6 +4,7 @@ use crate::backend::{self, CPUS, parse_cpu};
 use crate::llvm;
 use crate::table::{Table, geometric_mean};
 use crate::unit::Unit;
+use anstream::println;
 use anyhow::{Context as _, Result, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Opcode, UserFuncName, types::I32};

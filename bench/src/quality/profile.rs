@@ -2,6 +2,7 @@
 
 use super::execution::Run;
 use crate::table::Table;
+use anstream::println;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use std::cmp::Reverse;

@@ -53,8 +53,8 @@ pub static WORKLOADS: &[Workload] = &[
     workload("image", Group::Programs),
     workload("interpreter", Group::Programs),
     workload("hashing", Group::Programs),
-    workload("routes", Group::HeldOut),
-    workload("spectrum", Group::HeldOut),
+    workload("routes", Group::Programs),
+    workload("spectrum", Group::Programs),
 ];
 
 pub struct Built {

@@ -6,9 +6,10 @@ mod shapes;
 mod stages;
 
 use crate::backend::{self, Backend, CPUS, LEVELS, parse_cpu, parse_level};
-use crate::quality;
+use crate::quality::{Group, WORKLOADS};
 use crate::table::Table;
 use crate::unit::{Unit, read_text};
+use anstream::println;
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use cranelift_codegen::Context;
@@ -29,25 +30,16 @@ const BACKENDS: [Backend; 3] = [
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Compile time and code size of the corpus, small functions and vector code.
-    Time {
-        #[command(flatten)]
-        corpus: Corpus,
-        /// One level [default: none and speed].
-        #[arg(short = 'O', long, value_parser = parse_level)]
-        level: Option<OptLevel>,
-        /// Also the programs that `code` runs.
-        #[arg(long)]
-        programs: bool,
-    },
+    /// Compile time and code size of the corpus, small functions and the programs that `code` runs.
+    Time(Inputs),
     /// The time in each stage.
-    Stages(Corpus),
+    Stages(Inputs),
     /// How time and memory grow, in the shapes that have made compilers quadratic.
     Shapes(shapes::Arguments),
     /// Peak memory for the largest function, and allocations on a warm context.
     Memory(Corpus),
     /// The other ways in: the parallel batch, the JIT and the command.
-    Entrances(Corpus),
+    Entrances(Inputs),
     /// Only compiles with Powerlift, again and again, for a profiler.
     Spin {
         #[command(flatten)]
@@ -77,6 +69,30 @@ impl Corpus {
             without_refused(Unit::parse_corpus(&name, &text)?)
         };
         self.files.iter().map(load).collect()
+    }
+}
+
+#[derive(Args)]
+pub struct Inputs {
+    #[command(flatten)]
+    corpus: Corpus,
+    /// The levels to compile at.
+    #[arg(short = 'O', long = "level", default_values_t = LEVELS, value_parser = parse_level)]
+    levels: Vec<OptLevel>,
+}
+
+impl Inputs {
+    /// The corpus, many small functions, and the programs.
+    fn units(&self) -> Result<Vec<Unit>> {
+        let mut units = self.corpus.units()?;
+        units.push(shapes::small_functions());
+        for workload in WORKLOADS.iter().filter(|w| w.group == Group::Programs) {
+            units.push(Unit {
+                name: format!("{}.c", workload.name),
+                ..workload.build()?.unit
+            });
+        }
+        Ok(units)
     }
 }
 
@@ -110,30 +126,11 @@ fn without_refused(mut unit: Unit) -> Result<Unit> {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Time {
-                corpus,
-                level,
-                programs,
-            } => {
-                let mut units = corpus.units()?;
-                units.push(shapes::small_functions());
-                let others = quality::WORKLOADS.iter().filter(|workload| match programs {
-                    true => workload.group == quality::Group::Programs,
-                    false => workload.name == "image",
-                });
-                for workload in others {
-                    units.push(workload.build()?.unit);
-                }
-                time(
-                    &units,
-                    level.as_ref().map_or(&LEVELS, std::slice::from_ref),
-                    corpus.rounds,
-                )
-            }
-            Self::Stages(corpus) => stages::run(&corpus),
+            Self::Time(inputs) => time(&inputs),
+            Self::Stages(inputs) => stages::run(&inputs),
             Self::Shapes(arguments) => shapes::run(&arguments),
             Self::Memory(corpus) => memory::run(&corpus.units()?),
-            Self::Entrances(corpus) => entrances::run(&corpus),
+            Self::Entrances(inputs) => entrances::run(&inputs),
             Self::Spin { corpus, cpu, level } => {
                 for unit in corpus.units()? {
                     let [time] = fastest(corpus.rounds, [cpu], |cpu| spin(cpu, &unit, level))?;
@@ -196,7 +193,8 @@ fn time_cells(times: [Duration; 3], unit: &Unit) -> impl Iterator<Item = String>
     )
 }
 
-fn time(units: &[Unit], levels: &[OptLevel], rounds: u32) -> Result<()> {
+fn time(inputs: &Inputs) -> Result<()> {
+    let (units, rounds) = (inputs.units()?, inputs.corpus.rounds);
     let headings = chain!(
         ["input", "instructions"].map(String::from),
         time_headings(),
@@ -207,7 +205,7 @@ fn time(units: &[Unit], levels: &[OptLevel], rounds: u32) -> Result<()> {
         "Compile time per CLIF instruction, and code size over Cranelift's",
         headings,
     );
-    for (&level, unit) in iproduct!(levels, units) {
+    for (&level, unit) in iproduct!(&inputs.levels, &units) {
         let mut sizes = Vec::new();
         let times = fastest(rounds, BACKENDS, |backend| {
             let (object, steps) = backend.compile(unit, level)?;

@@ -1,7 +1,7 @@
 //! The time in each stage of the pipeline.
 
-use super::{Corpus, per_instruction};
-use crate::backend::{self, Backend, CPUS, LEVELS, ObjectModule, timed};
+use super::{Inputs, per_instruction};
+use crate::backend::{self, Backend, CPUS, ObjectModule, timed};
 use crate::table::Table;
 use crate::unit::Unit;
 use anyhow::{Context, Result};
@@ -10,14 +10,14 @@ use itertools::{Itertools, iproduct};
 use powerlift::Cpu;
 use std::time::Duration;
 
-pub fn run(corpus: &Corpus) -> Result<()> {
-    let units = corpus.units()?;
+pub fn run(inputs: &Inputs) -> Result<()> {
+    let units = inputs.units()?;
     let table = Table::new(
         "Nanoseconds per CLIF instruction in each stage",
         ["input", "mid-end", "lower", "allocate", "assemble", "emit"],
     );
-    for (level, unit, cpu) in iproduct!(LEVELS, &units, CPUS) {
-        let rounds: Vec<_> = (0..corpus.rounds)
+    for (&level, unit, cpu) in iproduct!(&inputs.levels, &units, CPUS) {
+        let rounds: Vec<_> = (0..inputs.corpus.rounds)
             .map(|_| stages(cpu, unit, level))
             .try_collect()?;
         let least = |stage: usize| {
