@@ -7,7 +7,6 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable, Flags, OptLevel};
 use cranelift_module::{Module, default_libcall_names};
 use cranelift_object::object::{self, Object, ObjectSection, SectionKind};
-use itertools::Itertools;
 use powerlift::{Arch, BareIntegers, Cpu};
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -162,15 +161,6 @@ pub fn code_size(object: &[u8]) -> Result<u64> {
         .filter(counts)
         .map(|section| section.size())
         .sum())
-}
-
-pub fn parse_cpu(name: &str) -> Result<Cpu, String> {
-    Cpu::from_name(name).ok_or_else(|| format!("the CPUs are {}", Cpu::ALL.iter().format(", ")))
-}
-
-pub fn parse_level(name: &str) -> Result<OptLevel, &'static str> {
-    name.parse()
-        .map_err(|()| "the levels are none, speed and speed_and_size")
 }
 
 /// The prefix of an architecture's GNU tools.

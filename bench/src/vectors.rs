@@ -1,24 +1,25 @@
 //! The instructions of each vector operation, beside `llc -O2`.
 
-use crate::backend::{self, CPUS, parse_cpu};
+use crate::backend::{self, CPUS};
 use crate::llvm;
 use crate::table::{Table, geometric_mean};
 use crate::unit::Unit;
 use anstream::println;
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Opcode, UserFuncName, types::I32};
 use cranelift_codegen::settings::OptLevel;
 use cranelift_module::Module;
 use itertools::Itertools;
 use powerlift::Cpu;
+use powerlift_fuzz::arguments::parse_cpu;
 use powerlift_fuzz::{Family, OPERATIONS, Operation, Walk};
 use std::collections::HashMap;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The CPUs [default: power9 and neoverse-n1].
-    #[arg(long, value_delimiter = ',', value_parser = parse_cpu)]
+    /// The CPUs.
+    #[arg(long, value_delimiter = ',', default_values_t = CPUS, value_parser = parse_cpu)]
     cpu: Vec<Cpu>,
     /// How many of the worst operations are listed.
     #[arg(long, default_value_t = 10)]
@@ -62,11 +63,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let unit = Unit::new("vectors", functions);
 
-    for &cpu in if arguments.cpu.is_empty() {
-        &CPUS[..]
-    } else {
-        &arguments.cpu
-    } {
+    for &cpu in &arguments.cpu {
         let listings = [
             listing(&unit, cpu)?,
             std::fs::read_to_string(llvm::compile(&unit, cpu, "asm")?)?,
@@ -74,22 +71,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let sides = listings.each_ref().map(|listing| instructions(listing));
         let mut rows = Vec::new();
         for (operation, indices) in &operations {
-            let code = sides.each_ref().map(|side| {
-                indices
-                    .clone()
-                    .map(|n| side.get(&*name(n)))
-                    .collect::<Option<Vec<_>>>()
+            let code = |side: usize| indices.clone().map(|n| &sides[side][&*name(n)]).collect();
+            rows.push(Row {
+                operation,
+                ours: code(0),
+                peer: code(1),
             });
-            match code {
-                [Some(ours), Some(peer)] => rows.push(Row {
-                    operation,
-                    ours,
-                    peer,
-                }),
-                _ => println!("{operation} is refused for {cpu}"),
-            }
         }
-        ensure!(!rows.is_empty(), "there is nothing to measure");
         match arguments.show {
             Some(opcode) => rows
                 .iter()
@@ -105,14 +93,12 @@ fn name(index: usize) -> String {
     format!("operation{index}")
 }
 
-/// Powerlift's assembly for the functions that it accepts.
 fn listing(unit: &Unit, cpu: Cpu) -> Result<String> {
     let mut module = backend::powerlift_module(cpu, unit, OptLevel::None)?;
     for (id, function) in &unit.functions {
         let mut context = Context::for_function(function.clone());
         context.set_disasm(true);
-        // A function that is missing from the listing is reported with its operation.
-        _ = module.define_function(*id, &mut context);
+        module.define_function(*id, &mut context)?;
     }
     module.listing().context("cannot list the code")
 }

@@ -4,6 +4,7 @@
 //! [`Operation`]. A [`Harness`] runs them on Powerlift's CPUs and on the references.
 
 mod allocation;
+pub mod arguments;
 mod assembly;
 mod bits;
 mod compile;

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::settings::OptLevel;
 use itertools::Itertools;
 use powerlift::Cpu;
+use powerlift_fuzz::arguments::{parse_cpu, parse_level};
 use powerlift_fuzz::{
     Families, Family, Generator, Harness, OPERATIONS, Operation, Report, Target, Walk, seeded_bytes,
 };
@@ -71,15 +72,6 @@ struct Scope {
     /// Where each fault's CLIF file and listings go.
     #[arg(long, global = true, default_value = "target/faults")]
     out: PathBuf,
-}
-
-fn parse_cpu(name: &str) -> Result<Cpu, String> {
-    Cpu::from_name(name).ok_or_else(|| format!("the CPUs are {}", Cpu::ALL.iter().format(", ")))
-}
-
-fn parse_level(name: &str) -> Result<OptLevel, &'static str> {
-    name.parse()
-        .map_err(|()| "the levels are none, speed and speed_and_size")
 }
 
 impl Scope {

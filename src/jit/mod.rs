@@ -56,6 +56,35 @@ use image::Image;
 /// No page is ever writable and executable together, and unwind tables are registered, so that
 /// panics, C++ exceptions and backtraces cross the code. Dropping the module leaves all of it in
 /// place; [`free_memory`](Self::free_memory) takes it away.
+///
+/// This replaces a function, and looks up a trap. It runs no code, so any host can use an AArch64 ISA.
+///
+/// ```
+/// use cranelift_codegen::{Context, ir::TrapCode, settings};
+/// use cranelift_module::{Linkage, Module, default_libcall_names};
+/// use powerlift::jit::{JITBuilder, JITModule};
+///
+/// let isa = powerlift::isa::for_arch(powerlift::Arch::Aarch64).finish(settings::Flags::new(settings::builder()))?;
+/// let mut module = JITModule::new(JITBuilder::with_isa(isa, default_libcall_names()));
+/// let mut versions = cranelift_reader::parse_functions(
+///     "function %first() system_v { block0: return }
+///      function %second() system_v { block0: trap int_ovf }",
+/// )?;
+/// let id = module.declare_function("step", Linkage::Export, &versions[0].signature)?;
+/// module.define_function(id, &mut Context::for_function(versions.remove(0)))?;
+/// module.finalize_definitions()?;
+///
+/// // SAFETY: none of the module's code is running.
+/// unsafe { module.redefine_function(id, &mut Context::for_function(versions.remove(0))) }?;
+/// module.finalize_definitions()?;
+/// let address = module.get_finalized_function(id) as usize;
+/// assert_eq!(module.locate(address)?.and_then(|place| place.trap), Some(TrapCode::INTEGER_OVERFLOW));
+///
+/// // SAFETY: likewise.
+/// unsafe { module.free_function(id) }?;
+/// assert_eq!(module.locate(address)?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct JITModule(Dispatch<Engine<Image>, cranelift_jit::JITModule>);
 
 forward_module!(JITModule);

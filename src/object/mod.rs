@@ -124,6 +124,33 @@ impl ObjectBuilder {
 }
 
 /// A `Module` that makes an object file.
+///
+/// This compiles a batch in parallel, with line tables and a listing.
+///
+/// ```
+/// use cranelift_codegen::{Context, settings};
+/// use cranelift_module::{Linkage, Module, default_libcall_names};
+/// use powerlift::object::object::{File, Object};
+/// use powerlift::object::{ObjectBuilder, ObjectModule, SourceLine};
+///
+/// let isa = powerlift::isa::for_arch(powerlift::Arch::Ppc64).finish(settings::Flags::new(settings::builder()))?;
+/// let mut module = ObjectModule::new(ObjectBuilder::new(isa, "stubs", default_libcall_names())?);
+/// module.line_tables(|id, _| Some(SourceLine { file: "stubs.txt".into(), line: id.as_u32() + 1, column: 0 }))?;
+///
+/// let stub = cranelift_reader::parse_functions("function %stub() system_v { block0: return }")?.remove(0);
+/// let mut batch = Vec::new();
+/// for name in ["open", "close"] {
+///     let mut ctx = Context::for_function(stub.clone());
+///     ctx.set_disasm(true);
+///     batch.push((module.declare_function(name, Linkage::Export, &stub.signature)?, ctx));
+/// }
+/// module.define_functions(&mut batch)?;
+///
+/// assert_eq!(module.listing()?.matches("blr").count(), 2);
+/// let bytes = module.try_finish()?.emit()?;
+/// assert!(File::parse(&*bytes)?.section_by_name(".debug_line").is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct ObjectModule(Dispatch<Engine<Writer>, cranelift_object::ObjectModule>);
 
 forward_module!(ObjectModule);

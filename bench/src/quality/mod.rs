@@ -7,7 +7,7 @@ mod workloads;
 
 pub use workloads::{Group, WORKLOADS};
 
-use crate::backend::{Backend, CPUS, LEVELS, parse_cpu, parse_level};
+use crate::backend::{Backend, CPUS, LEVELS};
 use crate::table::{Table, geometric_mean};
 use anyhow::{Result, ensure};
 use clap::{Subcommand, ValueEnum};
@@ -15,6 +15,7 @@ use cranelift_codegen::settings::OptLevel;
 use execution::{Contender, Run};
 use itertools::{Itertools, chain};
 use powerlift::Cpu;
+use powerlift_fuzz::arguments::{parse_cpu, parse_level};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use workloads::{Built, Workload};

@@ -55,6 +55,8 @@ pub static WORKLOADS: &[Workload] = &[
     workload("hashing", Group::Programs),
     workload("routes", Group::Programs),
     workload("spectrum", Group::Programs),
+    workload("documents", Group::HeldOut),
+    workload("digits", Group::HeldOut),
 ];
 
 pub struct Built {

@@ -5,7 +5,7 @@ mod memory;
 mod shapes;
 mod stages;
 
-use crate::backend::{self, Backend, CPUS, LEVELS, parse_cpu, parse_level};
+use crate::backend::{self, Backend, CPUS, LEVELS};
 use crate::quality::{Group, WORKLOADS};
 use crate::table::Table;
 use crate::unit::{Unit, read_text};
@@ -18,6 +18,7 @@ use cranelift_codegen::settings::OptLevel;
 use cranelift_module::Module;
 use itertools::{Itertools, chain, iproduct};
 use powerlift::Cpu;
+use powerlift_fuzz::arguments::{parse_cpu, parse_level};
 use std::path::PathBuf;
 use std::time::Duration;
 
