@@ -25,13 +25,12 @@ const UNROLLED_PROBES: i64 = 3;
 
 /// Each saved register, with its offset from the stack pointer on entry.
 fn saves(frame: Frame) -> impl Iterator<Item = (PhysReg, i64)> {
-    let widths = [Width::Vector, Width::Float, Width::Integer];
-    let registers = widths
-        .into_iter()
-        .flat_map(move |width| frame.saved_of(width));
-    registers.scan(0, move |offset, register| {
-        *offset -= i64::from(frame.width_of(register).bytes());
-        Some((register, *offset))
+    // The wide ones come first, which keeps them aligned.
+    let mut wide = frame.saved_of(Width::Vector);
+    let (mut narrow, mut offset) = (frame.saved - wide, 0);
+    std::iter::from_fn(move || {
+        offset -= if wide.is_empty() { 8 } else { 16 };
+        Some((wide.next().or_else(|| narrow.next())?, offset))
     })
 }
 

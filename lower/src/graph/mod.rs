@@ -192,6 +192,8 @@ impl Graph {
             } else {
                 [x, y, z]
             };
+        } else if matches!(kind, Kind::Load | Kind::Store) {
+            self.fold_offset(&mut operation);
         }
         let mut slot = None;
         if operation.ty != I128 && (kind.traits().is_shared || operation.is_readonly_load()) {
@@ -218,6 +220,18 @@ impl Graph {
             return self.pair_up(node);
         }
         node
+    }
+
+    /// Moves a constant from an access's address to its offset. A rule would make most accesses twice.
+    #[inline(always)]
+    fn fold_offset(&self, access: &mut Operation) {
+        let address = &mut access.operands[usize::from(access.kind == Kind::Store)];
+        if let (_, Kind::Iadd, base, addend, _) = self.parts(*address)
+            && let Some(addend) = self.signed_constant(addend)
+            && let Some(offset) = terms::number::fits_i32(addend.wrapping_add(access.number))
+        {
+            (*address, access.number) = (base, offset);
+        }
     }
 
     #[inline]
