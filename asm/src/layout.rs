@@ -3,7 +3,7 @@
 use crate::Input;
 use crate::frame::Frame;
 use powerlift_isa::mir::{Edge, NONE, Span};
-use powerlift_isa::{Move, Place, RegSet, pseudo};
+use powerlift_isa::{Move, Place, PushIf, RegSet, pseudo};
 
 /// A function has its prologue at the top rather than in more places than this.
 const MAX_PROLOGUES: usize = 2;
@@ -71,14 +71,10 @@ impl Layout {
 
         self.order.clear();
         for is_cold in [false, true] {
-            let has_code = |&index: &u32| self.blocks[index as usize].destination == index;
-            let is_due =
-                |&index: &u32| (function.blocks[index as usize].is_cold && index != 0) == is_cold;
-            self.order.extend(
-                (0..function.blocks.len() as u32)
-                    .filter(has_code)
-                    .filter(is_due),
-            );
+            for ((placed, block), index) in self.blocks.iter().zip(&function.blocks).zip(0..) {
+                let is_due = (block.is_cold & (index != 0)) == is_cold;
+                (self.order).push_if((placed.destination == index) & is_due, index);
+            }
         }
     }
 

@@ -49,9 +49,8 @@ pub(crate) struct Plan {
     edges: Vec<FoundEdge>,
     /// For each CLIF block, its index in `found` and the latest edge to it.
     seen: Vec<(u32, u32)>,
-    /// The path of the depth-first search: blocks, and how many of their successors are left.
-    path: Vec<(u32, u32)>,
-    successors: Vec<u32>,
+    /// The path of the depth-first search: blocks, and the edges that each has left.
+    path: Vec<(u32, Span)>,
     /// Indices of `found`, in reverse postorder and then in the final order.
     order: Vec<u32>,
     forest: loops::Forest,
@@ -120,23 +119,24 @@ impl Plan {
                 match self.found[index as usize].position {
                     UNVISITED => {
                         self.found[index as usize].position = ON_PATH;
-                        let count = self.expand(source, index, function);
-                        self.path.push((index, count));
+                        let edges = self.expand(source, index, function);
+                        self.path.push((index, edges));
                     }
                     position => has_cycles |= position == ON_PATH,
                 }
             }
             next = match self.path.last_mut() {
                 None => break,
-                Some(&mut (index, 0)) => {
+                Some(&mut (index, left)) if left.is_empty() => {
                     self.path.pop();
                     self.found[index as usize].position = 0;
                     self.order.push(index);
                     None
                 }
+                // From the last, so that the first successor comes first in the order.
                 Some((_, left)) => {
-                    *left -= 1;
-                    self.successors.pop()
+                    left.end -= 1;
+                    Some(self.edges[left.end as usize].to)
                 }
             };
         }
@@ -162,6 +162,7 @@ impl Plan {
         self.found.len() as u32 - 1
     }
 
+    #[inline]
     fn find(&mut self, block: ir::Block) -> u32 {
         if self.seen[block.as_u32() as usize].0 == NONE {
             self.seen[block.as_u32() as usize].0 = self.add(Role::Source(block));
@@ -169,8 +170,8 @@ impl Plan {
         self.seen[block.as_u32() as usize].0
     }
 
-    /// Finds a block's edges, and stacks its successors so that the first comes first in the order.
-    fn expand(&mut self, source: &ir::Function, index: u32, function: &mut mir::Function) -> u32 {
+    /// Finds a block's edges.
+    fn expand(&mut self, source: &ir::Function, index: u32, function: &mut mir::Function) -> Span {
         if let Role::Source(block) = self.found[index as usize].role {
             let last = source
                 .layout
@@ -183,9 +184,7 @@ impl Plan {
             found.table = Span::since(first_entry, &function.table_entries);
             found.is_cold = source.layout.is_cold(block) || data.opcode() == Opcode::Trap;
         }
-        let edges = &self.edges[self.found[index as usize].edges];
-        self.successors.extend(edges.iter().map(|edge| edge.to));
-        edges.len() as u32
+        self.found[index as usize].edges
     }
 
     fn add_edges(

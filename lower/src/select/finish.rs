@@ -12,13 +12,11 @@ impl<B: Backend> Selector<B> {
     pub(super) fn finish(&mut self) {
         self.list_parameters();
         let function = &mut self.graph.function;
-        function.insts = std::mem::take(&mut self.selected);
-        function.insts.reverse();
         (function.widths).resize(self.temporaries.len() + 1, Width::Integer);
         let mut numbering = Numbering::new(&mut self.temporaries, &mut function.widths);
 
-        // Dropped instructions close up, so `written` falls behind `read`.
-        let (insts, mut read, mut written) = (&mut function.insts[..], 0, 0);
+        let insts = &mut function.insts;
+        insts.reserve(self.selected.len());
         let (mut flags, mut goes_to_next) = (KnownFlags::default(), false);
         for (block, next) in function.blocks.iter_mut().zip(1..) {
             if !goes_to_next || block.predecessors != 1 {
@@ -29,12 +27,10 @@ impl<B: Backend> Selector<B> {
             let end = numbering.next();
             block.parameters = Span { start, end };
 
-            let start = written as u32;
-            for at in read..read + block.insts.len() {
-                let op = insts[at].op;
-                insts[written] = insts[at];
-                let inst = &mut insts[written];
-                if op.binds() {
+            let start = insts.len();
+            for &selected in self.selected[block.insts].iter().rev() {
+                let (op, inst) = (selected.op, insts.push_mut(selected));
+                let is_needed = if op.binds() {
                     flags.forget();
                     let binding = &function.bindings[inst.index()];
                     for (reg, _) in &mut function.bound[binding.uses] {
@@ -43,26 +39,21 @@ impl<B: Backend> Selector<B> {
                     for (reg, _) in &mut function.bound[binding.defs] {
                         *reg = numbering.define(*reg);
                     }
+                    true
                 } else if op == pseudo::op::FLOAT_HALF {
-                    if !numbering.take_float_half::<B>(inst) {
-                        continue;
-                    }
-                } else if !matches!(op, pseudo::op::ZERO_EXTEND | pseudo::op::SIGN_EXTEND) {
+                    numbering.take_float_half::<B>(inst)
+                } else if matches!(op, pseudo::op::ZERO_EXTEND | pseudo::op::SIGN_EXTEND) {
+                    numbering.extend::<B>(inst)
+                } else {
                     let row = op.row();
                     numbering.rename(inst, row);
-                    if row.effects.contains(Effects::SETS_FLAGS)
-                        && flags.absorb::<B>(&mut insts[..=written], start as usize)
-                    {
-                        continue;
-                    }
-                } else if !numbering.extend::<B>(inst) {
-                    continue;
+                    !(row.effects.contains(Effects::SETS_FLAGS) && flags.absorb::<B>(insts, start))
+                };
+                if !is_needed {
+                    insts.pop();
                 }
-                written += 1;
             }
-            read += block.insts.len();
-            let end = written as u32;
-            block.insts = Span { start, end };
+            block.insts = Span::since(start, insts);
 
             goes_to_next = false;
             for edge in &function.edges[block.edges] {
@@ -74,7 +65,6 @@ impl<B: Backend> Selector<B> {
         }
         let count = numbering.next();
         function.widths.truncate(count as usize);
-        function.insts.truncate(written);
         self.place_slots();
     }
 

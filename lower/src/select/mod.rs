@@ -154,10 +154,6 @@ impl<B: Backend> Selector<B> {
     }
 
     pub(crate) fn select(&mut self, source: &ir::Function) -> Result<()> {
-        // The two are one vector, which the function has only while it is finished.
-        if self.selected.capacity() == 0 {
-            self.selected = std::mem::take(&mut self.graph.function.insts);
-        }
         self.selected.clear();
         self.temporaries.truncate(PhysReg::COUNT);
         self.pool_indices.clear();
