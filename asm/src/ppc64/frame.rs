@@ -29,8 +29,9 @@ fn saves(frame: Frame) -> impl Iterator<Item = (PhysReg, i64)> {
     let mut wide = frame.saved_of(Width::Vector);
     let (mut narrow, mut offset) = (frame.saved - wide, 0);
     std::iter::from_fn(move || {
-        offset -= if wide.is_empty() { 8 } else { 16 };
-        Some((wide.next().or_else(|| narrow.next())?, offset))
+        let register = wide.next().or_else(|| narrow.next())?;
+        offset -= i64::from(frame.width_of(register).bytes());
+        Some((register, offset))
     })
 }
 
